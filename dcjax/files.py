@@ -1,0 +1,34 @@
+"""Writing files so that an interruption leaves the old content or the new, never a part."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from dcjax.errors import InputError
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise InputError(f"{path}: {error.strerror}") from error
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomically(path, (json.dumps(value, indent=2) + "\n").encode())
+
+
+def read_versioned_json(path: Path, version: int) -> dict[str, Any]:
+    """Reads a JSON object whose `format_version` must be one that this release knows."""
+    try:
+        value = json.loads(path.read_bytes())
+        found = value["format_version"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path}: not a readable dcjax file ({error})") from error
+    if found != version:
+        raise InputError(f"{path}: format version {found}; this dcjax reads {version}. Upgrade it.")
+    return value

@@ -1,0 +1,72 @@
+"""Padding, resizing and normalisation, shared by the networks."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+
+def pad_to_multiple(x: Array, multiple: int, mode: str = "constant") -> Array:
+    """Pads the bottom and right of x (N, H, W, ...), so that `[:, :H, :W]` undoes it."""
+    widths = [(0, 0)] * x.ndim
+    widths[1:3] = (0, -x.shape[1] % multiple), (0, -x.shape[2] % multiple)
+    return jnp.pad(x, widths, mode)
+
+
+def pad_inputs(rgb: Array, sparse: Array, multiple: int) -> tuple[Array, Array]:
+    """Pads a network's inputs without inventing an image edge or a measurement."""
+    return pad_to_multiple(rgb, multiple, "edge"), pad_to_multiple(sparse, multiple)
+
+
+def space_to_depth(x: Array, cell: int) -> Array:
+    """(N, H, W, C) to (N, H / cell, W / cell, cell * cell * C)."""
+    batch, height, width, channels = x.shape
+    x = x.reshape(batch, height // cell, cell, width // cell, cell * channels).swapaxes(2, 3)
+    return x.reshape(batch, height // cell, width // cell, -1)
+
+
+def depth_to_space(x: Array, cell: int) -> Array:
+    """The inverse of `space_to_depth`."""
+    batch, height, width, _ = x.shape
+    x = x.reshape(batch, height, width, cell, -1).swapaxes(2, 3)
+    return x.reshape(batch, height * cell, width * cell, -1)
+
+
+def average_pool(x: Array, cell: int) -> Array:
+    """Means of non-overlapping cells of x (N, H, W, ...)."""
+    batch, height, width, *rest = x.shape
+    return x.reshape(batch, height // cell, cell, width // cell, cell, *rest).mean((2, 4))
+
+
+def upsample(x: Array, factor: int = 2, *, align_corners: bool = False) -> Array:
+    """Enlarges x (N, H, W, ...) bilinearly, as PyTorch's `interpolate` does.
+
+    Each output phase is a weighted sum of three shifted copies. Unlike a gather this has a cheap
+    gradient, and unlike `jax.image.resize` it is linear in the size and never rounds depth to a
+    matrix unit's precision.
+    """
+    for axis in (2, 1):
+        size = x.shape[axis]
+        target = np.arange(size * factor)
+        if align_corners:
+            position = target * (size - 1) / (size * factor - 1)
+        else:
+            position = np.clip((target + 0.5) / factor - 0.5, 0, size - 1)
+        offsets = position.reshape(size, factor).T - np.arange(size)
+        offsets = offsets.reshape(factor, size, *[1] * (x.ndim - axis - 1)).astype(np.float32)
+
+        padded = jnp.pad(x, [(1, 1) if a == axis else (0, 0) for a in range(x.ndim)])
+        before, after = (lax.slice_in_dim(padded, i, i + size, axis=axis) for i in (0, 2))
+        phases = [
+            x * (1 - np.abs(t)) + before * np.maximum(-t, 0) + after * np.maximum(t, 0)
+            for t in offsets
+        ]
+        x = jnp.stack(phases, axis + 1).reshape(*x.shape[:axis], -1, *x.shape[axis + 1 :])
+    return x
+
+
+def batch_norm(x: Array, name: str, train: bool, epsilon: float = 1e-5, **options: Any) -> Array:
+    """BatchNorm with PyTorch's momentum. Under `jit` its statistics span all devices."""
+    return nn.BatchNorm(not train, momentum=0.9, epsilon=epsilon, name=name, **options)(x)

@@ -1,0 +1,19 @@
+"""Pieces of losses. Depth is in metres, and a label of 0 is missing."""
+
+import jax.numpy as jnp
+from jax import Array
+
+
+def masked_mean(values: Array, mask: Array, axis: tuple[int, ...] | None = None) -> Array:
+    """The mean of `values` where `mask` holds; 0, with a finite gradient, if it holds nowhere."""
+    return jnp.sum(jnp.where(mask, values, 0), axis) / jnp.maximum(jnp.sum(mask, axis), 1)
+
+
+def absolute(x: Array) -> Array:
+    """|x| with gradient 0 at 0. JAX's is 1, which would push a student off an equal teacher."""
+    return x * jnp.sign(x)
+
+
+def squared_error(depth: Array, truth: Array) -> Array:
+    """The mean over all of a batch's labels."""
+    return masked_mean((depth - truth) ** 2, truth > 0)

@@ -1,0 +1,144 @@
+"""DCPlugin (section 3.1, Fig. 4): the confidence of any dense prediction, and its discriminator."""
+
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array, lax
+
+from dcjax.networks.attention import TransformerLayer
+from dcjax.networks.convolution import Conv
+from dcjax.networks.layers import depth_to_space, pad_to_multiple, space_to_depth, upsample
+
+PATCH = 16
+PLUGIN_KINDS = ("U", "E")
+
+
+def _encode_depth(depth: Array, sparse: Array) -> Array:
+    """The prediction and the sparse input, (N, H, W) metres, as channels of moderate size.
+
+    Errors gather where the prediction is steep or contradicts a measurement. Both are tiny beside
+    depth itself, so a layer would take long to find them by subtraction.
+    """
+    measured = sparse > 0
+    padded = jnp.pad(depth, [(0, 0), (1, 1), (1, 1)], "edge")
+    down, across = (
+        padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1],
+        padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2],
+    )
+    sizes = depth / 10, jnp.abs(down) + jnp.abs(across), jnp.abs(sparse - depth) * measured
+    return jnp.stack([*(jnp.log1p(jnp.abs(size)) for size in sizes), measured], -1)
+
+
+class _Mapping(nn.Module):
+    """Eq. 4: the input, its halvings to each of `widths` if any, and last a grid of tokens."""
+
+    widths: Sequence[int]
+    width: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> list[Array]:
+        levels = [x]
+        for width in self.widths:
+            levels.append(x := nn.relu(Conv(width, stride=2)(x)))
+        x = nn.Dense(self.width)(space_to_depth(x, PATCH >> len(self.widths)))
+        # A convolution codes position, relative to neighbours, so any image size fits.
+        return [*levels, x + Conv(self.width, kernel_init=nn.initializers.normal(0.01))(x)]
+
+
+class _Decoder(nn.Module):
+    """Logits (N, H, W) from a grid of tokens: linear, or up through the mapping's levels."""
+
+    @nn.compact
+    def __call__(self, x: Array, levels: list[Array]) -> Array:
+        x, (pixels, *halvings) = nn.LayerNorm()(x), levels
+        cell = 2 if halvings else PATCH
+        for level in reversed(halvings):
+            width = level.shape[-1]
+            x = nn.relu(Conv(width)(nn.relu(upsample(nn.Dense(width)(x)) + level)))
+        if halvings:
+            # The full-size skip joins at half size, where a layer is four times cheaper.
+            x = jnp.concatenate([x, space_to_depth(pixels, cell)], -1)
+        logits = nn.Dense(cell**2, kernel_init=nn.initializers.normal(0.02))(x)
+        return depth_to_space(logits, cell)[..., 0]
+
+
+def _with_token(grid: Array, token: Array | None) -> Array:
+    tokens = grid.reshape(len(grid), -1, grid.shape[-1])
+    if token is None:
+        return tokens
+    return jnp.concatenate([tokens, jnp.broadcast_to(token, tokens[:, :1].shape)], 1)
+
+
+class DCPlugin(nn.Module):
+    """Scores a prediction from the prediction, the sparse input and the image.
+
+    Attributes:
+        kind: One of `PLUGIN_KINDS`.
+        width: Channels of a token.
+        heads: Attention heads.
+        layers: N of Eq. 9: the image has N layers and depth 2N.
+        widths: The U type's channels at 1/2, 1/4 and 1/8; at 1/16 it has `width`.
+        token: Whether there are domain-invariant tokens.
+    """
+
+    kind: str = "U"
+    width: int = 192
+    heads: int = 3
+    layers: int = 6
+    widths: tuple[int, ...] = (32, 64, 96)
+    token: bool = True
+
+    def setup(self) -> None:
+        widths = self.widths if self.kind == "U" else ()
+        self.depth_mapping = _Mapping(widths, self.width)
+        self.image_mapping = _Mapping(widths, self.width)
+        self.image_layers = [TransformerLayer(self.heads) for _ in range(self.layers)]
+        self.depth_layers = [TransformerLayer(self.heads) for _ in range(2 * self.layers)]
+        self.decoder = _Decoder()
+        start = nn.initializers.normal(0.02)
+        self.tokens = self.param("tokens", start, (2, self.width)) if self.token else (None, None)
+
+    def _image_branch(self, rgb: Array) -> list[Array]:
+        """The image's tokens x_0 to x_N of Eq. 9."""
+        grid = self.image_mapping(pad_to_multiple(2 * rgb - 1, PATCH, "edge"))[-1]
+        outputs = [_with_token(grid, self.tokens[0])]
+        for layer in self.image_layers:
+            outputs.append(layer(outputs[-1]))
+        return outputs
+
+    def domain_tokens(self, rgb: Array) -> Array:
+        """The domain-invariant token after each image layer (Eq. 19), (N, layers, width)."""
+        return _last_tokens(self._image_branch(rgb))
+
+    def __call__(self, rgb: Array, sparse: Array, depth: Array) -> tuple[Array, Array]:
+        """Takes rgb (N, H, W, 3) in 0..1, and the input and prediction as (N, H, W) metres.
+
+        Returns:
+            The confidence's logits (N, H, W), and `domain_tokens(rgb)`. No gradient reaches
+            `depth`: network and plugin are supervised separately.
+        """
+        _, height, width = depth.shape
+        encoded = _encode_depth(lax.stop_gradient(depth), sparse)
+        *levels, grid = self.depth_mapping(pad_to_multiple(encoded, PATCH))
+        image = self._image_branch(rgb)
+
+        outputs, n = [_with_token(grid, self.tokens[1])], self.layers
+        for i, layer in enumerate(self.depth_layers, 1):  # Eq. 9
+            x = outputs[-1] + outputs[2 * n - i] if i > n + 1 else outputs[-1]
+            outputs.append(layer(x, image[i - 1] if i <= n else None))
+
+        grid = outputs[-1][:, : grid.shape[1] * grid.shape[2]].reshape(grid.shape)
+        return self.decoder(grid, levels)[:, :height, :width], _last_tokens(image)
+
+
+def _last_tokens(image: list[Array]) -> Array:
+    return jnp.stack([tokens[:, -1] for tokens in image[1:]], 1)
+
+
+class Discriminator(nn.Module):
+    """The logit that a token (..., width) came from the source domain (section 4.2)."""
+
+    @nn.compact
+    def __call__(self, tokens: Array) -> Array:
+        return nn.Dense(1)(nn.relu(nn.Dense(256)(nn.relu(nn.Dense(128)(tokens)))))[..., 0]
