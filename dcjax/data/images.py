@@ -1,0 +1,55 @@
+"""The one checked reader and writer of image files."""
+
+import os
+import warnings
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from dcjax.errors import InputError
+
+StrPath = str | os.PathLike[str]
+MAX_PIXELS = 40_000_000  # Above 8K video, far above any rig's frames.
+IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm"})
+
+
+def check_pixels(name: StrPath, pixels: int) -> None:
+    if pixels > MAX_PIXELS:
+        raise InputError(f"{name}: {pixels:,} pixels; the limit is {MAX_PIXELS:,}")
+
+
+def decode(path: StrPath, flags: int) -> np.ndarray:
+    """Decodes a file with OpenCV's `flags`, after checking the size that its header declares."""
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(path) as header,
+        ):
+            check_pixels(path, header.width * header.height)
+        # Unlike imread, imdecode takes any path on Windows and refuses a cut-off JPEG.
+        image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path}: more than the limit of {MAX_PIXELS:,} pixels") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or 'not an image, or damaged'}") from error
+    if image is None:
+        raise InputError(f"{path}: the image is damaged or cut off")
+    return image
+
+
+def read_image(path: StrPath) -> np.ndarray:
+    """Reads a colour, grey, palette or 16-bit image as uint8 (H, W, 3) RGB, without alpha.
+
+    An EXIF orientation is ignored: calibration and depth refer to the stored pixel grid.
+    """
+    image = decode(path, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+
+
+def encode(image: np.ndarray, suffix: str) -> bytes:
+    """The bytes of a `.png` or `.jpg` file for a one-channel or RGB image."""
+    done, data = cv2.imencode(suffix, image[..., ::-1] if image.ndim == 3 else image)
+    if not done:
+        raise InputError(f"cannot store a {image.dtype} {image.shape} image as {suffix}")
+    return data.tobytes()

@@ -1,0 +1,85 @@
+"""Training batches, as a pure function of the seed and the step."""
+
+import dataclasses
+import functools
+import zlib
+from collections.abc import Mapping
+
+import grain
+import numpy as np
+
+from dcjax.data.source import Frame, Source
+from dcjax.errors import InputError
+
+# Per domain: "rgb" uint8 (N, H, W, 3), "sparse" and, if it is labelled, "depth" (N, H, W) metres.
+Batch = dict[str, dict[str, np.ndarray]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Augmentation:
+    """How a training example is cut from a frame.
+
+    Attributes:
+        crop: Height and width.
+        rows: Crops come from this many rows at the bottom, where a LiDAR has points; 0 for all.
+        flip: Whether to mirror half of the examples.
+    """
+
+    crop: tuple[int, int]
+    rows: int = 0
+    flip: bool = True
+
+
+def _offset(rng: np.random.Generator, extent: int, crop: int) -> int:
+    # Overshooting and clamping shows the network borders, where the horizon often lies, nearly as
+    # often as the middle.
+    overshoot = min(crop, extent - crop) // 2
+    return int(np.clip(rng.integers(-overshoot, extent - crop + overshoot + 1), 0, extent - crop))
+
+
+def make_example(
+    frame: Frame, rng: np.random.Generator, augmentation: Augmentation, labelled: bool
+) -> dict[str, np.ndarray]:
+    """One crop and flip for all of a frame's arrays. Without `labelled` there is no label field."""
+    (height, width), (crop_height, crop_width) = frame.sparse.shape, augmentation.crop
+    if height < crop_height or width < crop_width:
+        raise InputError(
+            f"frame {frame.name} is {height}x{width}, smaller than the crop of "
+            f"{crop_height}x{crop_width}; lower config.data.crop"
+        )
+    rows = int(np.clip(augmentation.rows or height, crop_height, height))
+    top, left = height - rows + _offset(rng, rows, crop_height), _offset(rng, width, crop_width)
+    direction = -1 if augmentation.flip and rng.random() < 0.5 else 1
+
+    arrays = {"rgb": frame.rgb, "sparse": frame.sparse}
+    if labelled:
+        arrays["depth"] = np.zeros_like(frame.sparse) if frame.depth is None else frame.depth
+    window = slice(top, top + crop_height), slice(left, left + crop_width)
+    return {name: array[window][:, ::direction].copy() for name, array in arrays.items()}
+
+
+def batches(
+    sources: Mapping[str, Source], augmentation: Augmentation, batch_size: int, seed: int
+) -> grain.MapDataset[Batch]:
+    """An endless data set whose element i is the batch of step i.
+
+    Each domain is shuffled anew in each of its own epochs. Only "source" carries labels.
+    """
+
+    def stream(domain: str) -> grain.MapDataset:
+        example = functools.partial(
+            make_example, augmentation=augmentation, labelled=domain == "source"
+        )
+        frames = grain.MapDataset.source(sources[domain]).seed(zlib.crc32(domain.encode(), seed))
+        return frames.shuffle().repeat().random_map(example).batch(batch_size)
+
+    zipped = grain.experimental.ZipMapDataset([stream(domain) for domain in sources])
+    return zipped.map(lambda parts: dict(zip(sources, parts, strict=True)))
+
+
+def read_ahead(
+    dataset: grain.MapDataset[Batch], start: int, stop: int, threads: int
+) -> grain.DatasetIterator[Batch]:
+    """Iterates over steps `start` to `stop`, preparing a few batches in background threads."""
+    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
+    return iter(dataset[start:stop].to_iter_dataset(options))

@@ -1,0 +1,33 @@
+"""Frames, and the sources that give them."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+
+class Frame(NamedTuple):
+    """One instant of one camera.
+
+    Attributes:
+        name: What to call it in messages and reports.
+        rgb: uint8 (H, W, 3).
+        sparse: float32 (H, W) metres along the optical axis, 0 where nothing was measured.
+        depth: The label, like `sparse`, or None.
+    """
+
+    name: str
+    rgb: np.ndarray
+    sparse: np.ndarray
+    depth: np.ndarray | None
+
+
+class Source(Protocol):
+    """Frames by index. The same index always gives the same frame, from any thread."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Frame: ...
+
+    def fingerprint(self) -> str:
+        """Changes when the frames do, so that a run does not resume on other data."""
+        ...

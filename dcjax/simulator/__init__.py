@@ -1,0 +1,1 @@
+"""Procedural scenes, seen by a camera and by a LiDAR from its own position."""

@@ -1,0 +1,98 @@
+"""A car with a camera and a LiDAR, recording one labelled frame of a scene."""
+
+import dataclasses
+import math
+
+import cv2
+import numpy as np
+
+from dcjax.geometry.projection import project
+from dcjax.simulator.camera import Camera, Look, photograph
+from dcjax.simulator.lidar import Lidar, sweep, with_tolerances
+from dcjax.simulator.raycast import FAR, aim, cast, turn
+from dcjax.simulator.scene import Scene, Vector
+
+_CAMERA_HEIGHT = 1.65
+_SWEEP_SECONDS = 0.1
+
+
+@dataclasses.dataclass(frozen=True)
+class Rig:
+    """The sensors, and how labels are made.
+
+    Attributes:
+        camera: The camera.
+        look: Light and weather.
+        lidar: The LiDAR.
+        mounts: The LiDAR's position from the camera (right, up, forward) in metres. Each frame
+            draws one of these, as it might either camera of a stereo pair.
+        calibration_error: Standard deviation of the unknown turn between the sensors, in degrees.
+        label_sweeps: Labels are this many sweeps, gathered while driving and then cleaned, as
+            KITTI's are. 0 gives the exact depth of every pixel but the sky.
+    """
+
+    camera: Camera
+    look: Look
+    lidar: Lidar
+    mounts: tuple[Vector, ...]
+    calibration_error: float
+    label_sweeps: int
+
+
+def _confirmed(gathered: np.ndarray, exact: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Keeps the gathered points that a stereo camera would agree with, as KITTI does.
+
+    Stereo matching widens the foreground, smooths over small holes, fails in patches and resolves
+    less with range. So see-through points and the trails of moving things go, and so do most
+    labels on depth edges.
+    """
+    widening = int(rng.choice([1, 3, 5]))
+    stereo = cv2.medianBlur(cv2.erode(exact, np.ones((widening, widening))), 5)
+    tolerance = stereo * (0.04 + stereo / 600)
+    height, width = exact.shape
+    patches = cv2.resize(rng.random((height // 8 + 1, width // 12 + 1)), (width, height))
+    return gathered * ((np.abs(gathered - stereo) < tolerance) & (patches > rng.uniform(0, 0.3)))
+
+
+def record(
+    scene: Scene, rig: Rig, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns a uint8 (H, W, 3) image, and the sparse input and the label as (H, W) metres."""
+    position = 0.0, _CAMERA_HEIGHT + rng.normal(0, 0.04), 0.0
+    attitude = rng.normal(0, (0.008, 0.04, 0.012))
+    # The image is taken with the true attitude; points are projected with the calibrated one.
+    error = rng.normal(0, math.radians(rig.calibration_error), 3)
+    direction = turn(rig.camera.directions(), attitude + error)
+    rays = aim(position, direction)
+    distance, hit = cast(scene, rays)
+    rgb = photograph(scene, rays, distance, hit, rig.look, rng)
+    exact = distance / direction[2]
+
+    rotation = np.diag([1, -1, 1]) @ cv2.Rodrigues(attitude)[0].T
+    to_camera = np.c_[rotation, -rotation @ position]
+    lidar = with_tolerances(rig.lidar, rng)
+    x, y, z = rng.normal(np.add(position, rig.mounts[rng.integers(len(rig.mounts))]), 0.02).tolist()
+    tilt = attitude + rng.normal(0, (0.005, 0, 0.01))
+    # A margin for what the LiDAR sees from beside the camera, within the ray caster's half-space.
+    half_angle = min(math.degrees(math.atan(rig.camera.size[1] / 2 / rig.camera.focal)) + 5, 70)
+    speed = rng.uniform(1, 13)
+
+    def scan(time: float) -> np.ndarray:
+        # The car rocks, and odometry misplaces every sweep but the current one a little.
+        origin, rocking = (x, y, z + speed * time), rng.normal(0, 0.003, 3)
+        points = sweep(
+            scene, lidar, origin, tilt + rocking, half_angle=half_angle, time=time, rng=rng
+        )
+        return points + rng.normal(0, 0.015, 3) * (time != 0)
+
+    def to_image(sweeps: list[np.ndarray]) -> np.ndarray:
+        return project(np.concatenate(sweeps), rig.camera.intrinsics, to_camera, rig.camera.size)
+
+    current = [scan(0.0)]
+    sparse = to_image(current)
+    if not rig.label_sweeps:
+        return rgb, sparse, exact * (distance < FAR)
+    # KITTI gathers five sweeps either side; fewer sweeps spread over the same second.
+    times = np.linspace(-5, 5, rig.label_sweeps - 1) * _SWEEP_SECONDS
+    gathered = to_image(current + [scan(time) for time in times.tolist()])
+    return rgb, sparse, _confirmed(gathered, exact, rng)

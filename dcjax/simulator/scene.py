@@ -1,0 +1,95 @@
+"""What a scene is made of. Axes are x right, y up and z forward, in metres."""
+
+import enum
+from typing import NamedTuple
+
+import numpy as np
+
+Vector = tuple[float, float, float]
+
+
+class Form(enum.IntEnum):
+    BOX = 0
+    CYLINDER = 1  # Upright.
+    ELLIPSOID = 2
+
+
+class Material(NamedTuple):
+    """How a surface looks to the camera and to the LiDAR.
+
+    Attributes:
+        colour: RGB in 0..1.
+        reach: Range at which half of the LiDAR's pulses no longer come back.
+        grain: Size of the texture's blotches, and of the holes.
+        contrast: Strength of the texture, 0..1.
+        holes: Share of the surface that rays pass through, as in foliage and fences.
+        roughness: Depth of the relief.
+        clear: Share of the LiDAR's pulses that pass where the camera sees a surface, as in glass.
+    """
+
+    colour: Vector
+    reach: float = 120.0
+    grain: float = 0.5
+    contrast: float = 0.15
+    holes: float = 0.0
+    roughness: float = 0.0
+    clear: float = 0.0
+
+
+class Shape(NamedTuple):
+    """A solid with half-extents `half`, turned by `yaw` radians, moving along z in m/s."""
+
+    form: Form
+    centre: Vector
+    half: Vector
+    yaw: float
+    material: Material
+    speed: float = 0.0
+
+
+class Terrain(NamedTuple):
+    """The ground, a paraboloid through the origin, with a road whose middle is a parabola."""
+
+    camber: float
+    sag: float
+    curve: float
+    middle: float
+    half_width: float
+    road: Material
+    verge: Material
+
+    def height(self, x: float, z: float) -> float:
+        return self.camber * x**2 + self.sag * z**2
+
+    def across(self, x: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """Signed distance from the middle of the road."""
+        return x - self.middle - self.curve * z**2
+
+
+# A ray's hit is an index into `Scene.materials`: these three, then one for each shape.
+SKY, ROAD, VERGE, FIRST_SHAPE = range(4)
+
+
+class Scene:
+    """A terrain and shapes, with every field also as one array over all of them."""
+
+    def __init__(self, terrain: Terrain, shapes: list[Shape]) -> None:
+        self.terrain, self.shapes = terrain, shapes
+        materials = [Material((1, 1, 1), reach=0), terrain.road, terrain.verge]
+        materials += [shape.material for shape in shapes]
+        self.materials = _columns(materials, Material._fields)
+        self.solids = _columns(shapes, ("form", "centre", "half", "yaw", "speed"))
+
+
+def _columns(rows: list, fields: tuple[str, ...]) -> dict[str, np.ndarray]:
+    return {name: np.array([getattr(row, name) for row in rows], np.float32) for name in fields}
+
+
+_NOISE = np.random.default_rng(0).random(1 << 16, np.float32)
+
+
+def noise(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """Uniform in 0..1 and constant in each unit cube, so that every sensor meets the same holes."""
+    # The offset makes the cast round down on both sides of zero.
+    i, j, k = ((axis + 4096.37).astype(np.int32) for axis in (x, y, z))
+    return _NOISE.take((i + 1619 * j + 31337 * k) & (len(_NOISE) - 1))
