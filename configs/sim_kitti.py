@@ -1,0 +1,33 @@
+"""The simulator to real KITTI frames, on a CPU and without a real label.
+
+python -m dcjax.main --config=configs/sim_kitti.py --config.data.target.root=KITTI \\
+    --config.data.eval.root=KITTI
+
+This is not the paper's recipe but what works at this scale; docs/results.md has the scores.
+"""
+
+from ml_collections import ConfigDict
+
+from dcjax.config import base_config
+
+
+def get_config() -> ConfigDict:
+    config = base_config()
+    config.network = "compact"
+    config.plugin.update(width=32, heads=2, layers=1, widths=(8, 16, 24))
+    config.data.update(batch_size=4, crop=(64, 192), rows=272, threads=2)
+    config.data.source.simulator.frames = 400
+    config.data.target.encoding = config.data.eval.encoding = "kitti"
+
+    config.stage1.steps = 3500
+    config.stage1.optimizer.update(name="muon", learning_rate=6e-3, warmup_steps=30, clip=1.0)
+    config.stage1.plugin_optimizer.update(learning_rate=3e-3, warmup_steps=30)
+
+    config.stage2.steps = 700
+    config.stage2.optimizer.update(
+        name="muon", learning_rate=1e-3, schedule="cosine", warmup_steps=30, clip=1.0
+    )
+    config.stage2.update(supervised_weight=1.0, points_weight=1.0, pseudo_weight=1.0)
+    config.stage2.update(momentum=0.99, withhold=0.15, tolerance=0.1)
+    config.evaluate_every = config.checkpoint_every = 700
+    return config

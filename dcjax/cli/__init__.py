@@ -1,0 +1,23 @@
+"""The `dcjax` command. Commands import their work late, so that `--help` answers at once."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from dcjax.cli import train
+from dcjax.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="dcjax", description="Depth completion in JAX.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in (train,):
+        command.register(commands)
+    options, rest = parser.parse_known_args(arguments)
+    try:
+        options.run(options, rest)
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt as advice:
+        print(f"Interrupted. {advice}", file=sys.stderr)
+        sys.exit(130)

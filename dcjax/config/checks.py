@@ -1,0 +1,87 @@
+"""Finds wrong settings before anything is read or compiled."""
+
+import fnmatch
+import math
+from collections.abc import Callable, Collection
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from dcjax.config.defaults import base_config
+from dcjax.config.loading import flatten, unknown_setting
+from dcjax.data.depth_files import ENCODINGS
+from dcjax.data.kitti import SPLITS
+from dcjax.errors import InputError
+from dcjax.networks import NETWORKS, Network
+from dcjax.networks.plugin import PLUGIN_KINDS
+from dcjax.simulator.camera import LOOKS
+from dcjax.simulator.lidar import LIDARS
+from dcjax.training.optimizers import OPTIMIZERS, SCHEDULES
+
+Rule = tuple[Callable[[Any], bool], str]
+
+
+def _one_of(choices: Collection[str]) -> Rule:
+    return (lambda value: value in choices), f"one of {', '.join(filter(None, choices))}"
+
+
+def _sizes(count: int) -> Rule:
+    def test(value: Any) -> bool:
+        return len(value) == count and all(type(size) is int and size > 0 for size in value)
+
+    return test, f"{count} whole numbers above 0"
+
+
+def _are_mounts(value: Any) -> bool:
+    return bool(value) and all(len(m) == 3 and all(abs(x) < 1.5 for x in m) for m in value)
+
+
+_POSITIVE: Rule = (lambda value: 0 < value < math.inf), "above 0"
+_SHARE: Rule = (lambda value: 0 <= value <= 1), "between 0 and 1"
+_NOT_NEGATIVE: Rule = (lambda value: 0 <= value < math.inf), "0 or more"
+_NETWORK_NAME = _one_of(NETWORKS)
+# The first pattern that matches a name applies. Any other number must not be negative.
+_RULES: dict[str, Rule] = {
+    "network": (lambda n: isinstance(n, Network) or _NETWORK_NAME[0](n), _NETWORK_NAME[1]),
+    "*seed": (lambda seed: 0 <= seed < 2**31, "between 0 and 2147483647"),
+    "plugin.kind": _one_of(PLUGIN_KINDS),
+    "plugin.widths": _sizes(3),
+    "data.crop": _sizes(2),
+    "*.encoding": _one_of(("", *ENCODINGS)),
+    "*.split": _one_of(SPLITS),
+    "*.simulator.size": _sizes(2),
+    "*.simulator.horizon": (math.isfinite, "a row"),
+    "*.simulator.look": _one_of(LOOKS),
+    "*.simulator.lidar": _one_of(LIDARS),
+    "*.simulator.mounts": (_are_mounts, "like ((0.1, 0.3, -0.2),), within 1.5 m of the camera"),
+    "*optimizer.name": _one_of(OPTIMIZERS),
+    "*optimizer.schedule": _one_of(SCHEDULES),
+    **dict.fromkeys(["stage2.plugin_weight", "stage2.momentum", "stage2.withhold"], _SHARE),
+    **dict.fromkeys(
+        ["beta", "plugin.width", "plugin.heads", "plugin.layers", "*.focal"], _POSITIVE
+    ),
+    **dict.fromkeys(["data.batch_size", "data.threads", "log_every", "max_bad_steps"], _POSITIVE),
+}
+
+
+def check(config: ConfigDict) -> None:
+    """Raises an `InputError` that names the first wrong setting."""
+    settings, defaults = flatten(config), flatten(base_config())
+    if missing := defaults.keys() - settings.keys():
+        raise InputError(f"config.{min(missing)} is missing; start from dcjax.config.base_config()")
+    for name, value in settings.items():
+        if name not in defaults:
+            raise unknown_setting(name, defaults)
+        rules = [rule for pattern, rule in _RULES.items() if fnmatch.fnmatchcase(name, pattern)]
+        if type(defaults[name]) in (int, float):
+            rules.append(_NOT_NEGATIVE)
+        rules.append(((lambda value: value is not None), "set"))
+        test, wanted = rules[0]
+        try:
+            passed = test(value)
+        except TypeError:
+            passed = False
+        if not passed:
+            raise InputError(f"config.{name} must be {wanted}, not {value!r}")
+    if config.plugin.width % config.plugin.heads:
+        raise InputError("config.plugin.width must be a multiple of config.plugin.heads")

@@ -1,0 +1,93 @@
+"""Every setting, with the DCPlugin paper's value where it gives one."""
+
+from typing import Any
+
+from ml_collections import ConfigDict, FieldReference
+
+
+def _data(split: str) -> dict[str, Any]:
+    return {
+        "root": "",  # A KITTI tree or a plain folder. It takes the simulator's place.
+        "encoding": "",  # Of a plain folder's depth files: kitti, mm, cm, vkitti, carla or m.
+        "split": split,  # Of KITTI: train, val, val_selection or test.
+        "raw_root": "",  # Where KITTI raw is, if not in `root`.
+        "images": True,  # False uses flat grey, for frames that have none.
+        "simulator": {
+            "frames": 0,
+            "seed": 0,
+            "size": (272, 1216),
+            "focal": 721.5,  # Pixels.
+            "horizon": 72.0,  # Its row.
+            "look": "day",  # day, dusk or fog.
+            "lidar": "hdl64",  # hdl64, hdl32 or vlp16.
+            # Metres right of, above and ahead of the camera; here KITTI's left and right one.
+            "mounts": ((0.06, 0.25, -0.27), (-0.47, 0.25, -0.27)),
+            "calibration_error": 0.08,  # Degrees.
+            "label_sweeps": 7,  # Gathered into each label, as KITTI does; 0 for exact depth.
+        },
+    }
+
+
+def _optimizer(name: str, learning_rate: float, schedule: str, decay: float = 0.0) -> dict:
+    return {
+        "name": name,  # adam, adamw or muon.
+        "learning_rate": learning_rate,
+        "schedule": schedule,  # constant or cosine.
+        "warmup_steps": 0,
+        "weight_decay": decay,  # Added to the gradient by adam; decoupled in the others.
+        "clip": 0.0,  # The largest gradient norm; 0 for no limit.
+    }
+
+
+def base_config() -> ConfigDict:
+    """The defaults, locked: assigning to a name that does not exist is an error."""
+    settings = {
+        "seed": 0,
+        # A name in dcjax.networks.NETWORKS, or a Network of your own.
+        "network": FieldReference("compact", field_type=object),
+        "beta": 1.0,  # Eq. 16, in 1/m.
+        "style": True,  # Eq. 17 on source images, in both stages.
+        "plugin": {
+            "kind": "U",  # U or E.
+            "width": 192,
+            "heads": 3,
+            "layers": 6,  # N of Eq. 9.
+            "widths": (32, 64, 96),  # The U type's channels at 1/2, 1/4 and 1/8.
+            "token": True,  # The domain-invariant token, and its discriminator.
+        },
+        "data": {
+            "batch_size": 6,  # Per domain, over all devices.
+            "crop": (256, 1216),
+            "rows": 256,  # Crops come from this many bottom rows; 0 for all.
+            "flip": True,
+            "threads": 8,
+            "cache_gb": 1.5,  # Of frames kept in memory, for each of source, target and eval.
+            "source": _data("train"),
+            "target": _data("train"),
+            "eval": _data("val_selection"),
+        },
+        "stage1": {
+            "epochs": 20.0,  # Passes over the source.
+            "steps": 0,  # If above 0, replaces `epochs`.
+            "optimizer": _optimizer("adam", 1e-3, "cosine"),
+            "plugin_optimizer": _optimizer("adamw", 1e-4, "cosine", 0.01),
+            "adversarial_weight": 1e-3,  # Eq. 18.
+        },
+        "stage2": {
+            "epochs": 30.0,
+            "steps": 0,
+            "optimizer": _optimizer("adam", 1e-3, "constant"),
+            "plugin_weight": 0.5,  # w of Eq. 20; 1 switches refinement off.
+            "momentum": 0.999,  # t of Eq. 21.
+            "supervised_weight": 2.0,  # w1 of Eq. 22.
+            "points_weight": 2.0,  # w2.
+            "pseudo_weight": 1.0,  # w3.
+            "withhold": 0.0,  # Share of target points hidden from the student, for Eq. 23.
+            "tolerance": 0.0,  # Eq. 23 skips points this far (relative) from the teacher; 0: none.
+        },
+        "log_every": 50,
+        "evaluate_every": 3000,  # 0 for only at the end of each stage.
+        "checkpoint_every": 1000,
+        "max_bad_steps": 20,  # Non-finite steps in a row that stop the run.
+    }
+    return ConfigDict(settings).lock()

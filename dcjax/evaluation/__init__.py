@@ -1,0 +1,1 @@
+"""Scores, the classical yardstick, and reports."""

@@ -1,0 +1,81 @@
+"""Depth errors by the rules of KITTI's development kit: per image, then averaged."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from dcjax.data.depth_files import clean_depth
+from dcjax.errors import InputError
+
+Scores = dict[str, float]
+
+
+def _nearest_valid(depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The closest depth at or before each pixel in its row, and at or after; inf for none."""
+
+    def before(rows: np.ndarray) -> np.ndarray:
+        index = np.maximum.accumulate((rows > 0) * np.arange(rows.shape[1]), 1)
+        found = np.take_along_axis(rows, index, 1)
+        return np.where(found > 0, found, np.inf)
+
+    return before(depth), before(depth[:, ::-1])[:, ::-1]
+
+
+def fill_gaps(depth: np.ndarray) -> np.ndarray:
+    """Fills the 0s of a prediction (H, W) as the devkit does, so that leaving out gains nothing.
+
+    A gap in a row takes the nearer of its two ends, and the first and last filled rows extend to
+    the border. An empty row between filled ones becomes -1 m.
+    """
+    if (depth > 0).all():
+        return depth
+    depth = np.minimum(*_nearest_valid(depth))
+    filled = np.flatnonzero(np.isfinite(depth[:, 0]))
+    if filled.size:
+        depth = depth[np.clip(np.arange(len(depth)), filled[0], filled[-1])]
+    return np.where(np.isfinite(depth), depth, -1)
+
+
+def frame_metrics(prediction: np.ndarray, truth: np.ndarray) -> Scores | None:
+    """The errors of one (H, W) prediction, or None if `truth` has no label."""
+    truth = clean_depth(truth)
+    labelled = truth > 0
+    if not labelled.any():
+        return None
+    ours = fill_gaps(clean_depth(prediction))[labelled].astype(np.float64)
+    theirs = truth[labelled].astype(np.float64)
+    error, inverse = np.abs(ours - theirs), np.abs(1 / ours - 1 / theirs)
+    scores = {
+        "rmse": np.sqrt(np.mean(error**2)),
+        "mae": np.mean(error),
+        "irmse": np.sqrt(np.mean(inverse**2)),
+        "imae": np.mean(inverse),
+        "rel": np.mean(error / theirs),
+    }
+    return {name: float(value) for name, value in scores.items()}
+
+
+def average(frames: Iterable[Scores | None]) -> Scores:
+    """The unweighted mean over labelled frames, with how many were scored and left out."""
+    frames = list(frames)
+    scored = [scores for scores in frames if scores]
+    if not scored:
+        raise InputError(f"nothing to score: none of the {len(frames)} frames has a label")
+    means = {name: float(np.mean([scores[name] for scores in scored])) for name in scored[0]}
+    return means | {"frames": len(scored), "unlabelled": len(frames) - len(scored)}
+
+
+def depth_metrics(prediction: np.ndarray, truth: np.ndarray) -> Scores:
+    """Scores (H, W) or (N, H, W) metres against labels of the same shape, where 0 is missing.
+
+    Returns:
+        "rmse" and "mae" in metres, "irmse" and "imae" in 1/m, "rel" (mean relative error), and
+        the number of "frames" scored and of "unlabelled" ones left out.
+    """
+    prediction, truth = np.asarray(prediction), np.asarray(truth)
+    if prediction.shape != truth.shape or truth.ndim not in (2, 3):
+        shapes = f"{prediction.shape} and {truth.shape}"
+        raise InputError(f"prediction and truth must share a shape (H, W) or (N, H, W): {shapes}")
+    if truth.ndim == 2:
+        prediction, truth = prediction[None], truth[None]
+    return average(map(frame_metrics, prediction, truth))

@@ -1,0 +1,88 @@
+"""A run's `report.html`: one file that needs no other and runs no script."""
+
+import base64
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from typing import Any
+
+from dcjax.data.source import Frame
+from dcjax.evaluation import figures
+from dcjax.evaluation.evaluate import YARDSTICK, result_caption, result_rows
+from dcjax.evaluation.metrics import Scores
+
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 76rem; margin: 2rem auto; padding: 0 1rem }
+img { max-width: 100% }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+td, th { padding: .3rem .8rem; border-bottom: 1px solid #ccc; text-align: right }
+td:first-child { text-align: left }
+h3 { overflow-wrap: anywhere }
+"""
+
+
+def _image(content: bytes, kind: str, text: str) -> str:
+    return f'<img alt="{text}" src="data:image/{kind};base64,{base64.b64encode(content).decode()}">'
+
+
+def _table(results: Mapping[str, Scores]) -> str:
+    lines = [
+        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
+        for number, row in enumerate(result_rows(results))
+        for tag in ["td" if number else "th"]
+    ]
+    return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table><p>{result_caption(results)}</p>"
+
+
+def _curves(records: Sequence[Mapping[str, Any]], results: Mapping[str, Scores]) -> str:
+    panels: dict[str, dict[str, tuple[list, list]]] = {}
+
+    def add(title: str, label: str, step: int, value: float) -> None:
+        steps, values = panels.setdefault(title, {}).setdefault(label, ([], []))
+        steps.append(step)
+        values.append(value)
+
+    scored = [record for record in records if record["kind"] == "eval" and record["step"]]
+    for record in scored:
+        for key in ("rmse", "mae"):
+            title = f"{key.upper()}, mm"
+            add(title, YARDSTICK, record["step"], 1000 * results[YARDSTICK][key])
+            add(title, record["stage"], record["step"], 1000 * record[key])
+    for record in records:
+        if record["kind"] == "train":
+            for key in sorted(record.keys() - {"step", "stage", "kind", "skipped"}):
+                add(key, record["stage"], record["step"], record[key])
+    return _image(figures.curves(panels), "svg+xml", "Scores and losses by step") if panels else ""
+
+
+def report(
+    title: str,
+    results: Mapping[str, Scores],
+    records: Sequence[Mapping[str, Any]],
+    examples: Iterable[tuple[Frame, Any]],
+    details: Mapping[str, Any],
+) -> str:
+    """The page.
+
+    Args:
+        title: The run's name.
+        results: The rows of the table; empty if nothing was scored.
+        records: The lines of `metrics.jsonl`.
+        examples: Frames, each with the final model's depth and confidence.
+        details: Settings and versions.
+    """
+    parts = [
+        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>',
+        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
+        f"<h1>dcjax run: {escape(title)}</h1>",
+        _table(results)
+        if results
+        else "<p>No labelled frames were given, so there is no score.</p>",
+        f"<h2>Curves</h2>{_curves(records, results)}<h2>The final model</h2>",
+    ]
+    for frame, (depth, confidence) in examples:
+        picture = _image(figures.pictures(frame, depth, confidence), "jpeg", "Input and result")
+        parts.append(f"<h3>{escape(frame.name)}</h3>{picture}")
+    text = escape(json.dumps(details, indent=2))
+    parts.append(f"<details><summary>Settings and versions</summary><pre>{text}</pre></details>")
+    return "\n".join([*parts, "</html>\n"])

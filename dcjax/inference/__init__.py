@@ -1,0 +1,1 @@
+"""Trained models: completing frames, and model folders."""

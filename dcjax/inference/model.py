@@ -1,0 +1,111 @@
+"""What `dcjax.load` returns: something that completes frames."""
+
+import abc
+import dataclasses
+import functools
+import warnings
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from dcjax.data.depth_files import clean_depth
+from dcjax.data.images import check_pixels
+from dcjax.errors import InputError
+from dcjax.evaluation.ip_basic import ip_basic
+from dcjax.methods.stage import Tree, unit_rgb
+from dcjax.networks import DCPlugin, Network
+
+
+class Completion(NamedTuple):
+    """Dense depth in metres and its confidence in 0..1, float32 and shaped like the sparse input."""
+
+    depth: np.ndarray
+    confidence: np.ndarray
+
+
+def _check(rgb: np.ndarray, sparse: np.ndarray) -> None:
+    if rgb.dtype != np.uint8:
+        raise InputError(f"rgb must be uint8, not {rgb.dtype}")
+    if sparse.dtype.kind != "f":
+        raise InputError(
+            f"sparse must be floating-point metres, not {sparse.dtype}; see read_depth"
+        )
+    if sparse.ndim not in (2, 3) or rgb.shape != (*sparse.shape, 3) or not sparse.size:
+        shapes = f"{rgb.shape} and {sparse.shape}"
+        raise InputError(f"rgb and sparse must be (H, W, 3) and (H, W), or batches; got {shapes}")
+    check_pixels("sparse", sparse.shape[-2] * sparse.shape[-1])
+
+
+class Model(abc.ABC):
+    """Completes depth at any image size."""
+
+    def complete(self, rgb: np.ndarray, sparse: np.ndarray) -> Completion:
+        """Completes one frame or a batch of frames.
+
+        Args:
+            rgb: uint8 (H, W, 3) or (N, H, W, 3).
+            sparse: (H, W) or (N, H, W) metres. 0, negative and non-finite values are missing.
+
+        Returns:
+            Depth and confidence. A frame without a single point has no scale: both are 0 there,
+            and a warning says so.
+        """
+        rgb, sparse = np.asarray(rgb), np.asarray(sparse)
+        _check(rgb, sparse)
+        depth, confidence = np.zeros((2, *sparse.shape), np.float32)
+        # Frame by frame, so that memory and compilation do not depend on the batch size.
+        for index in np.ndindex(sparse.shape[:-2]):
+            points = clean_depth(sparse[index])
+            if points.any():
+                depth[index], confidence[index] = self._complete_frame(rgb[index], points)
+            else:
+                which = f"frame {index[0]}" if index else "the frame"
+                warnings.warn(f"{which} has no measured point; its depth is left 0", stacklevel=2)
+        return Completion(depth, confidence)
+
+    @abc.abstractmethod
+    def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> tuple[Any, Any]:
+        """Depth and confidence of one clean frame with at least one point."""
+
+
+class IpBasic(Model):
+    """The classical yardstick. Its confidence is 1 wherever it gives a depth."""
+
+    def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> tuple[Any, Any]:
+        depth = ip_basic(sparse)
+        return depth, depth > 0
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _predict(
+    network: Network, plugin: DCPlugin | None, variables: Tree, rgb: Array, sparse: Array
+) -> tuple[Array, Array]:
+    rgb, sparse = unit_rgb(rgb)[None], sparse[None]
+    depth = network.bind(variables["network"])(rgb, sparse, train=False).depth
+    # An unbounded network can dip to zero, which reads as missing and ruins inverse errors.
+    depth = jnp.maximum(depth, jnp.min(sparse, where=sparse > 0, initial=jnp.inf) / 2)
+    if plugin is None:
+        return depth[0], jnp.ones_like(depth[0])
+    logits, _ = plugin.bind(variables["plugin"])(rgb, sparse, depth)
+    return depth[0], jax.nn.sigmoid(logits[0])
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TrainedModel(Model):
+    """A network, and the plugin that scores it. The first frame of each size compiles.
+
+    Attributes:
+        network: The depth network.
+        plugin: The plugin. Without one, confidence is 1 everywhere.
+        variables: The variables of each, under "network" and "plugin".
+    """
+
+    network: Network
+    plugin: DCPlugin | None
+    variables: Tree = dataclasses.field(repr=False)
+
+    def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> tuple[Any, Any]:
+        return _predict(self.network, self.plugin, self.variables, rgb, sparse)

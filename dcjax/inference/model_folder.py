@@ -1,0 +1,115 @@
+"""Model folders: a small JSON file and safetensors. No pickle, no training state."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+import safetensors.numpy
+from flax import traverse_util
+
+from dcjax.data.images import StrPath
+from dcjax.errors import InputError
+from dcjax.files import read_versioned_json, write_atomically, write_json
+from dcjax.inference.model import IpBasic, Model, TrainedModel
+from dcjax.inference.tensors import check_tensors, read_safetensors
+from dcjax.methods.stage import Tree, initial_plugin, initial_state
+from dcjax.networks import NETWORKS, DCPlugin, Network
+
+FORMAT_VERSION = 1
+DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+_CLASSES: dict[str, type[nn.Module]] = {type(n).__name__: type(n) for n in NETWORKS.values()}
+
+
+def describe(module: nn.Module) -> dict[str, Any]:
+    """A module's class and those of its fields that are plain values."""
+    kind = type(module)
+    ours = kind in (*_CLASSES.values(), DCPlugin)
+    fields = {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
+    options = {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in fields.items()
+        if name != "name" and isinstance(value, bool | int | float | str | tuple)
+    }
+    return {
+        "class": kind.__name__ if ours else f"{kind.__module__}.{kind.__name__}",
+        "options": options,
+    }
+
+
+def _build(kind: type[nn.Module], description: Mapping[str, Any]) -> Any:
+    options = description["options"].items()
+    return kind(**{name: tuple(v) if isinstance(v, list) else v for name, v in options})
+
+
+def save_model(model: TrainedModel, folder: Path, origin: Mapping[str, Any]) -> None:
+    """Writes a model folder. `origin` says where the weights came from."""
+    folder.mkdir(parents=True, exist_ok=True)
+    tensors = traverse_util.flatten_dict(model.variables, sep="/")
+    tensors = {name: np.array(tensor, order="C") for name, tensor in tensors.items()}
+    write_atomically(folder / WEIGHTS, safetensors.numpy.save(tensors))
+    description = {
+        "format_version": FORMAT_VERSION,
+        "network": describe(model.network),
+        "plugin": model.plugin and describe(model.plugin),
+        "preprocessing": {"rgb": "RGB / 255", "sparse": "metres along the optical axis, 0 missing"},
+        "origin": origin,
+    }
+    write_json(folder / DESCRIPTION, description)  # Last: it marks the folder as whole.
+
+
+def variable_shapes(network: Network, plugin: DCPlugin | None) -> Tree:
+    """The tree of a `TrainedModel`'s variables, with shapes for leaves."""
+
+    def initialise() -> Tree:
+        key = jax.random.key(0)
+        variables = {"network": initial_state(network, key).student}
+        if plugin:
+            variables["plugin"] = initial_plugin(plugin, key)
+        return variables
+
+    return jax.eval_shape(initialise)
+
+
+def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
+    """Opens a model folder, or the final model of a run folder."""
+    folder = Path(path).expanduser()
+    if (folder / "model" / DESCRIPTION).is_file():
+        folder /= "model"
+    if not (folder / DESCRIPTION).is_file():
+        if (folder / "run.json").is_file():
+            raise InputError(f"{folder}: this run has not finished; run its command again")
+        raise InputError(f"{folder}: neither a run folder nor a model folder (no {DESCRIPTION})")
+
+    description = read_versioned_json(folder / DESCRIPTION, FORMAT_VERSION)
+    try:
+        name = description["network"]["class"]
+        built = network or (name in _CLASSES and _build(_CLASSES[name], description["network"]))
+        plugin = description["plugin"] and _build(DCPlugin, description["plugin"])
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{folder / DESCRIPTION}: a field is missing or wrong ({error})"
+        ) from error
+    if not built:
+        # Importing what a file names would run its author's code.
+        raise InputError(f"{folder}: made with the network {name}; pass it as load(..., network=)")
+
+    tensors = read_safetensors(folder / WEIGHTS)
+    shapes = traverse_util.flatten_dict(variable_shapes(built, plugin), sep="/")
+    check_tensors(folder / WEIGHTS, tensors, {name: leaf.shape for name, leaf in shapes.items()})
+    return TrainedModel(
+        built, plugin, jax.device_put(traverse_util.unflatten_dict(tensors, sep="/"))
+    )
+
+
+def load(path: StrPath, *, network: Network | None = None) -> Model:
+    """Opens a run folder, a model folder or "ip_basic".
+
+    Args:
+        path: What to open.
+        network: The module, if the model was trained with a network of your own.
+    """
+    return IpBasic() if path == "ip_basic" else load_trained(path, network)

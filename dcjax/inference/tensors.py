@@ -1,0 +1,79 @@
+"""Files of named tensors, read without running anything that they hold."""
+
+import argparse
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from dcjax.errors import InputError
+
+Tensors = dict[str, np.ndarray]
+MAX_BYTES = 4_000_000_000  # GuideNet with its optimiser's state is 0.9 GB.
+
+
+def _check_size(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_BYTES:,} bytes")
+
+
+def read_safetensors(path: Path) -> Tensors:
+    _check_size(path)
+    try:
+        return safetensors.numpy.load_file(path)
+    except (OSError, TypeError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path}: not a readable safetensors file ({error})") from error
+
+
+def _read_pickled(path: Path) -> Tensors:
+    _check_size(path)
+    try:
+        import torch
+    except ImportError as error:
+        raise InputError(f"{path}: reading this needs PyTorch: pip install torch") from error
+
+    try:
+        # NLSPN's trainer saves its arguments beside the weights; they are plain attributes.
+        with torch.serialization.safe_globals([argparse.Namespace]):
+            stored = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # A damaged file raises whatever the byte at fault leads to.
+        found = re.search(r"GLOBAL (\S+)", str(error))
+        if found:
+            raise InputError(
+                f"{path}: holds a pickled {found[1]}, and loading that could run code. "
+                "Save the model's state_dict() alone."
+            ) from error
+        raise InputError(f"{path}: not a PyTorch checkpoint, or damaged") from error
+    for key in ("net", "state_dict", "model"):
+        if isinstance(stored, Mapping) and isinstance(stored.get(key), Mapping):
+            stored = stored[key]
+    if not isinstance(stored, Mapping):
+        raise InputError(f"{path}: holds a {type(stored).__name__}, not a state dict")
+    tensors = {name: value for name, value in stored.items() if isinstance(value, torch.Tensor)}
+    return {str(name): value.detach().float().numpy() for name, value in tensors.items()}
+
+
+def read_checkpoint(path: Path) -> Tensors:
+    """The state dict in a `.safetensors` or PyTorch file, without DataParallel's prefix."""
+    tensors = (
+        read_safetensors(path) if path.suffix.lower() == ".safetensors" else _read_pickled(path)
+    )
+    return {name.removeprefix("module."): tensor for name, tensor in tensors.items()}
+
+
+def check_tensors(path: Path, tensors: Tensors, shapes: Mapping[str, tuple[int, ...]]) -> None:
+    """Refuses a missing, misshapen, non-finite or unexpected tensor by its name."""
+    for name, shape in shapes.items():
+        if name not in tensors:
+            raise InputError(f"{path}: tensor {name} is missing")
+        if tensors[name].shape != shape:
+            raise InputError(f"{path}: tensor {name} has shape {tensors[name].shape}, not {shape}")
+        if not np.isfinite(tensors[name]).all():
+            raise InputError(f"{path}: tensor {name} holds NaN or infinity")
+    if extra := tensors.keys() - shapes.keys():
+        raise InputError(f"{path}: tensor {min(extra)} does not belong to this network")

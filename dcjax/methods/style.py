@@ -1,0 +1,19 @@
+"""Channel-wise style transfer."""
+
+import jax.numpy as jnp
+from jax import Array
+
+_EPSILON = 1e-6  # In the variance: keeps a flat channel from becoming amplified rounding noise.
+
+
+def transfer_style(images: Array, styles: Array) -> Array:
+    """Eq. 17: gives each image the mean and standard deviation, per channel, of its style image.
+
+    Both are (N, H, W, 3) in 0..1, as is the result.
+    """
+
+    def moments(x: Array) -> tuple[Array, Array]:
+        return x.mean((1, 2), keepdims=True), jnp.sqrt(x.var((1, 2), keepdims=True) + _EPSILON)
+
+    (mean, deviation), (style_mean, style_deviation) = moments(images), moments(styles)
+    return jnp.clip((images - mean) * (style_deviation / deviation) + style_mean, 0, 1)

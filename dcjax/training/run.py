@@ -1,0 +1,91 @@
+"""A whole run: checks, training, and what it leaves in its folder."""
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dcjax.data.pipeline import batches
+from dcjax.evaluation.evaluate import YARDSTICK, evaluate
+from dcjax.evaluation.ip_basic import ip_basic
+from dcjax.evaluation.metrics import Scores
+from dcjax.evaluation.report import report
+from dcjax.files import write_atomically, write_json
+from dcjax.inference.model import TrainedModel
+from dcjax.inference.model_folder import save_model
+from dcjax.training import run_folder
+from dcjax.training.checkpoints import Checkpoints
+from dcjax.training.job import Job
+from dcjax.training.logs import Log
+from dcjax.training.loop import Loop
+
+_EXAMPLES = 3
+
+
+class Run(NamedTuple):
+    """A finished run: its final model, and the rows of its table (none without labelled frames)."""
+
+    model: TrainedModel
+    results: dict[str, Scores]
+
+
+def _results(job: Job, log: Log) -> dict[str, Scores]:
+    titles = {"ip_basic": YARDSTICK} | {phase.name: f"After {phase.title}" for phase in job.phases}
+    return {  # A phase's last evaluation replaces its earlier ones.
+        titles[record["stage"]]: {
+            k: v for k, v in record.items() if k not in ("step", "stage", "kind")
+        }
+        for record in log.records
+        if record["kind"] == "eval"
+    }
+
+
+def _write_report(job: Job, workdir: Path, run: Run, log: Log, details: Mapping[str, Any]) -> None:
+    shown = job.sources["target"] if job.evaluation is None else job.evaluation
+    frames = [shown[i] for i in sorted({*np.linspace(0, len(shown) - 1, _EXAMPLES, dtype=int)})]
+    examples = [(frame, run.model.complete(frame.rgb, frame.sparse)) for frame in frames]
+    page = report(workdir.resolve().name, run.results, log.records, examples, details)
+    write_atomically(workdir / "report.html", page.encode(errors="replace"))
+
+
+def run_job(job: Job, workdir: Path, config: Mapping[str, Any], identity: Mapping[str, Any]) -> Run:
+    """Starts or resumes `job` in `workdir`.
+
+    Args:
+        job: The job.
+        workdir: A new or empty folder, or one that holds this job.
+        config: The settings that made it, for the record.
+        identity: Those settings, flat, that must not change when it resumes.
+    """
+    sources = {**job.sources, "eval": job.evaluation}
+    identity = {
+        **identity,
+        **{f"the {name} frames on disk": s and s.fingerprint() for name, s in sources.items()},
+    }
+    earlier = run_folder.read_run(workdir)
+    run_folder.check_same_job(workdir, earlier["identity"] if earlier else {}, identity)
+    # Reading data first finds most bad input before any compilation, and before a folder exists.
+    batches(job.sources, job.augmentation, job.batch_size, job.seed)[0]
+    yardstick = job.evaluation and evaluate(lambda frame: ip_basic(frame.sparse), job.evaluation)
+
+    details = {"versions": run_folder.versions(), "batch_size": job.batch_size}
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(run_folder.claim(workdir, details | {"identity": identity}))
+        write_json(workdir / "config.json", config)
+        checkpoints = stack.enter_context(contextlib.closing(Checkpoints(workdir / "checkpoints")))
+        log = stack.enter_context(contextlib.closing(Log(workdir, checkpoints.newest)))
+        if yardstick and not log.records:
+            log.write(0, "ip_basic", "eval", yardstick)
+
+        run = Run(Loop(job, workdir, checkpoints, log).run(), _results(job, log))
+        origin = {
+            "run": workdir.resolve().name,
+            "stage": job.phases[-1].name,
+            "step": checkpoints.newest,
+        }
+        save_model(run.model, workdir / "model", origin)
+        write_json(workdir / "results.json", run.results)
+        _write_report(job, workdir, run, log, details | {"config": config})
+    return run

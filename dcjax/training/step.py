@@ -1,0 +1,42 @@
+"""Turns a stage's pure functions into compiled ones that run on all devices."""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from dcjax.methods.stage import Batch, Metrics, Stage, State
+
+
+def make_mesh(batch_size: int) -> Mesh:
+    """As many devices as can share a batch equally."""
+    devices = jax.devices()[: math.gcd(batch_size, jax.device_count())]
+    return Mesh(np.array(devices), ("batch",), axis_types=(AxisType.Auto,))
+
+
+def replicated(mesh: Mesh) -> NamedSharding:
+    return NamedSharding(mesh, PartitionSpec())
+
+
+def compile_step(
+    stage: Stage, mesh: Mesh, seed: int
+) -> Callable[[State, Batch], tuple[State, Metrics]]:
+    """The stage's step with the state donated, the batch split over devices and noise by step.
+
+    A step whose losses or results are not finite changes nothing but the count of steps, and
+    reports "skipped" as 1.
+    """
+
+    def step(state: State, batch: Batch) -> tuple[State, Metrics]:
+        new, metrics = stage.step(
+            state, batch, jax.random.fold_in(jax.random.key(seed), state.step)
+        )
+        finite = jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves((new, metrics))]).all()
+        kept = jax.lax.cond(finite, lambda: new, lambda: state.replace(step=new.step))
+        return kept, metrics | {"skipped": 1.0 - finite}
+
+    shardings = replicated(mesh), NamedSharding(mesh, PartitionSpec("batch"))
+    return jax.jit(step, in_shardings=shardings, out_shardings=replicated(mesh), donate_argnums=0)
