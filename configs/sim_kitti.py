@@ -17,7 +17,8 @@ def get_config() -> ConfigDict:
     config.plugin.update(width=32, heads=2, layers=1, widths=(8, 16, 24))
     config.data.update(batch_size=4, crop=(64, 192), rows=272, threads=2)
     config.data.source.simulator.frames = 400
-    config.data.target.encoding = config.data.eval.encoding = "kitti"
+    config.data.target.layout = "kitti"
+    config.data.target.encoding = config.data.eval.encoding = "kitti"  # For plain folders.
 
     config.stage1.steps = 3500
     config.stage1.optimizer.update(name="muon", learning_rate=6e-3, warmup_steps=30, clip=1.0)

@@ -4,18 +4,21 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from dcjax.cli import train
+from dcjax.cli import evaluate, import_torch, train
 from dcjax.errors import InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="dcjax", description="Depth completion in JAX.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (train,):
+    for command in (train, evaluate, import_torch):
         command.register(commands)
     options, rest = parser.parse_known_args(arguments)
+    if rest and "settings" not in options:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    options.settings = rest
     try:
-        options.run(options, rest)
+        options.run(options)
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt as advice:

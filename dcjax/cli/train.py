@@ -19,7 +19,7 @@ def register(commands: Any) -> None:
     parser.add_argument("name", nargs="?", help="a built-in config's name, or a config file")
     parser.add_argument("--config", help="the same, as a flag")
     parser.add_argument("--workdir", help="the run's folder (default: runs/<config name>)")
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, settings=[])
 
 
 def _settings(arguments: list[str]) -> dict[str, str]:
@@ -32,10 +32,10 @@ def _settings(arguments: list[str]) -> dict[str, str]:
     return settings
 
 
-def run(options: argparse.Namespace, rest: list[str]) -> None:
+def run(options: argparse.Namespace) -> None:
     from dcjax.config.loading import load_config, locate, override
 
-    settings = _settings(rest)
+    settings = _settings(options.settings)
     if bool(options.name) == bool(options.config):
         raise InputError("name one config, such as quickstart or --config=configs/quickstart.py")
     name = options.name or options.config
@@ -44,15 +44,14 @@ def run(options: argparse.Namespace, rest: list[str]) -> None:
     path, variant = locate(name)
     workdir = options.workdir or f"runs/{path.stem}{variant and '_'}{variant}"
 
-    import rich
-
     from dcjax.config.job import train
-    from dcjax.evaluation.evaluate import result_table
+    from dcjax.evaluation import tables
 
     try:
         results = train(config, workdir).results
     except KeyboardInterrupt:
         raise KeyboardInterrupt("Run the same command again to resume.") from None
     if results:
-        rich.print(result_table(results))
+        tables.print_rows(tables.result_rows(results))
+        print(tables.result_caption(results))
     print(f"Report: {workdir}/report.html\nModel:  dcjax.load({workdir!r})")

@@ -9,9 +9,14 @@ from ml_collections import ConfigDict
 
 from dcjax.config.defaults import base_config
 from dcjax.config.loading import flatten, unknown_setting
+from dcjax.config.phases import METHODS
+from dcjax.config.sources import LAYOUTS
 from dcjax.data.depth_files import ENCODINGS
 from dcjax.data.kitti import SPLITS
+from dcjax.data.sparsifiers import ARTEFACTS, PATTERNS
 from dcjax.errors import InputError
+from dcjax.methods.co_training import CONFIDENCES, REFINEMENTS
+from dcjax.methods.source_task import LOSSES
 from dcjax.networks import NETWORKS, Network
 from dcjax.networks.plugin import PLUGIN_KINDS
 from dcjax.simulator.camera import LOOKS
@@ -44,7 +49,14 @@ _NETWORK_NAME = _one_of(NETWORKS)
 _RULES: dict[str, Rule] = {
     "network": (lambda n: isinstance(n, Network) or _NETWORK_NAME[0](n), _NETWORK_NAME[1]),
     "*seed": (lambda seed: 0 <= seed < 2**31, "between 0 and 2147483647"),
-    "plugin.kind": _one_of(PLUGIN_KINDS),
+    "plugin.kind": _one_of((*PLUGIN_KINDS, "none")),
+    "loss": _one_of(LOSSES),
+    "stage2.method": _one_of(METHODS),
+    "stage2.confidence": _one_of(CONFIDENCES),
+    "stage2.refinement": _one_of(REFINEMENTS),
+    "*.layout": _one_of(LAYOUTS),
+    "*.pattern": _one_of(("", *PATTERNS)),
+    "*.artefacts": _one_of(ARTEFACTS),
     "plugin.widths": _sizes(3),
     "data.crop": _sizes(2),
     "*.encoding": _one_of(("", *ENCODINGS)),
@@ -52,13 +64,13 @@ _RULES: dict[str, Rule] = {
     "*.simulator.size": _sizes(2),
     "*.simulator.horizon": (math.isfinite, "a row"),
     "*.simulator.look": _one_of(LOOKS),
-    "*.simulator.lidar": _one_of(LIDARS),
-    "*.simulator.mounts": (_are_mounts, "like ((0.1, 0.3, -0.2),), within 1.5 m of the camera"),
+    "*.lidar": _one_of(LIDARS),
+    "*.mounts": (_are_mounts, "like ((0.1, 0.3, -0.2),), within 1.5 m of the camera"),
     "*optimizer.name": _one_of(OPTIMIZERS),
     "*optimizer.schedule": _one_of(SCHEDULES),
     **dict.fromkeys(["stage2.plugin_weight", "stage2.momentum", "stage2.withhold"], _SHARE),
     **dict.fromkeys(
-        ["beta", "plugin.width", "plugin.heads", "plugin.layers", "*.focal"], _POSITIVE
+        ["beta", "plugin.width", "plugin.heads", "plugin.layers", "*.simulator.focal"], _POSITIVE
     ),
     **dict.fromkeys(["data.batch_size", "data.threads", "log_every", "max_bad_steps"], _POSITIVE),
 }

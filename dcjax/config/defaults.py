@@ -4,14 +4,30 @@ from typing import Any
 
 from ml_collections import ConfigDict, FieldReference
 
+# The LiDAR's beams start this many metres right of, above and ahead of KITTI's two colour cameras.
+_KITTI_MOUNTS = (0.06, 0.25, -0.27), (-0.47, 0.25, -0.27)
+
 
 def _data(split: str) -> dict[str, Any]:
     return {
-        "root": "",  # A KITTI tree or a plain folder. It takes the simulator's place.
+        "root": "",  # A data set or a plain folder. It takes the simulator's place.
+        # What to ask for if `root` is missing or unrecognised: folder, kitti, vkitti or carla.
+        "layout": "auto",
         "encoding": "",  # Of a plain folder's depth files: kitti, mm, cm, vkitti, carla or m.
-        "split": split,  # Of KITTI: train, val, val_selection or test.
+        "split": split,  # Of KITTI and CARLA: train, val, val_selection or test.
         "raw_root": "",  # Where KITTI raw is, if not in `root`.
         "images": True,  # False uses flat grey, for frames that have none.
+        "scene20": False,  # Virtual KITTI's clone of a KITTI validation drive.
+        "sparsifier": {  # Makes the input from dense depth.
+            "pattern": "",  # masks (the target's), beams or random; "" for the data's own input.
+            "lidar": "hdl64",  # For beams.
+            "points": 500,  # For random.
+            "artefacts": "none",  # none, lidar_view or imagined.
+            "mounts": _KITTI_MOUNTS,  # For imagined.
+            "focal": 0.0,  # Pixels, for a plain folder with beams or imagined.
+            "max_range": 0.0,  # Metres; 0 for no limit.
+            "label_window": 0,  # Labels need a point in a square this wide; 0 for no limit.
+        },
         "simulator": {
             "frames": 0,
             "seed": 0,
@@ -20,8 +36,7 @@ def _data(split: str) -> dict[str, Any]:
             "horizon": 72.0,  # Its row.
             "look": "day",  # day, dusk or fog.
             "lidar": "hdl64",  # hdl64, hdl32 or vlp16.
-            # Metres right of, above and ahead of the camera; here KITTI's left and right one.
-            "mounts": ((0.06, 0.25, -0.27), (-0.47, 0.25, -0.27)),
+            "mounts": _KITTI_MOUNTS,
             "calibration_error": 0.08,  # Degrees.
             "label_sweeps": 7,  # Gathered into each label, as KITTI does; 0 for exact depth.
         },
@@ -45,10 +60,13 @@ def base_config() -> ConfigDict:
         "seed": 0,
         # A name in dcjax.networks.NETWORKS, or a Network of your own.
         "network": FieldReference("compact", field_type=object),
+        "initial_model": "",  # A model or run folder to start from.
+        "imagenet": "",  # For NLSPN: "hub", or a ResNet's .safetensors or .pth file.
+        "loss": "own",  # On the source: the network's own, or berhu.
         "beta": 1.0,  # Eq. 16, in 1/m.
         "style": True,  # Eq. 17 on source images, in both stages.
         "plugin": {
-            "kind": "U",  # U or E.
+            "kind": "U",  # U, E, unet, vit or none.
             "width": 192,
             "heads": 3,
             "layers": 6,  # N of Eq. 9.
@@ -60,6 +78,7 @@ def base_config() -> ConfigDict:
             "crop": (256, 1216),
             "rows": 256,  # Crops come from this many bottom rows; 0 for all.
             "flip": True,
+            "epoch_frames": 0,  # 0 for all of the source's.
             "threads": 8,
             "cache_gb": 1.5,  # Of frames kept in memory, for each of source, target and eval.
             "source": _data("train"),
@@ -67,17 +86,20 @@ def base_config() -> ConfigDict:
             "eval": _data("val_selection"),
         },
         "stage1": {
-            "epochs": 20.0,  # Passes over the source.
+            "epochs": 20.0,  # Passes over the source. With 0 here and below, it is skipped.
             "steps": 0,  # If above 0, replaces `epochs`.
             "optimizer": _optimizer("adam", 1e-3, "cosine"),
             "plugin_optimizer": _optimizer("adamw", 1e-4, "cosine", 0.01),
             "adversarial_weight": 1e-3,  # Eq. 18.
         },
         "stage2": {
+            "method": "co_training",  # co_training, synthproj or supervised.
             "epochs": 30.0,
             "steps": 0,
             "optimizer": _optimizer("adam", 1e-3, "constant"),
-            "plugin_weight": 0.5,  # w of Eq. 20; 1 switches refinement off.
+            "confidence": "plugin",  # plugin, uniform, or oracle (reads the target's labels).
+            "refinement": "flip_style",  # flip_style, flip_jitter or style.
+            "plugin_weight": 0.5,  # w of Eq. 20; 1 switches refinement off, 0 the plugin.
             "momentum": 0.999,  # t of Eq. 21.
             "supervised_weight": 2.0,  # w1 of Eq. 22.
             "points_weight": 2.0,  # w2.

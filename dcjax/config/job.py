@@ -4,25 +4,24 @@ import fnmatch
 import json
 import math
 from pathlib import Path
-from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
 from dcjax.config.checks import check
 from dcjax.config.loading import flatten, load_config
-from dcjax.config.sources import is_set, open_source
+from dcjax.config.phases import build_phases, needs_target, runs, uses_oracle
+from dcjax.config.sources import is_set, open_sources
 from dcjax.console import say
-from dcjax.data.cache import CachedSource
 from dcjax.data.images import StrPath
 from dcjax.data.pipeline import Augmentation
-from dcjax.data.source import Source
 from dcjax.errors import InputError
-from dcjax.inference.model_folder import describe
-from dcjax.methods import CommonDomain, CoTraining
-from dcjax.networks import NETWORKS, DCPlugin
-from dcjax.training.job import Job, Phase
-from dcjax.training.optimizers import make_optimizer
+from dcjax.inference.model_folder import describe, load_trained
+from dcjax.inference.torch_import import imagenet_variables
+from dcjax.methods import SourceTask
+from dcjax.methods.stage import Tree
+from dcjax.networks import NETWORKS, DCPlugin, Network, Nlspn
+from dcjax.training.job import Job
 from dcjax.training.run import Run, run_job
 from dcjax.training.run_folder import read_run
 
@@ -30,38 +29,29 @@ from dcjax.training.run_folder import read_run
 _FREE = "*root", "data.threads", "data.cache_gb", "*_every", "max_bad_steps"
 
 
-def _phases(config: ConfigDict, shared: dict[str, Any], frames: int, batch: int) -> list[Phase]:
-    def steps(stage: ConfigDict) -> int:
-        return math.ceil((stage.steps * config.data.batch_size or stage.epochs * frames) / batch)
+def _starting_point(
+    config: ConfigDict, network: Network, plugin: DCPlugin | None
+) -> tuple[Tree, float]:
+    """The variables that replace random ones, and the epochs that they have been trained for."""
+    if config.imagenet:
+        if not isinstance(network, Nlspn) or config.initial_model:
+            raise InputError("config.imagenet is for NLSPN, and without config.initial_model")
+        return {"network": imagenet_variables(network, config.imagenet)}, 0.0
+    if not config.initial_model:
+        if not runs(config.stage1):
+            raise InputError("without Stage I, set config.initial_model to a model to start from")
+        return {}, 0.0
 
-    def rest(stage: ConfigDict) -> dict[str, Any]:
-        return {k: v for k, v in stage.items() if not k.endswith(("epochs", "steps", "optimizer"))}
-
-    shared = shared | {
-        "steps_per_epoch": frames / batch,
-        "style": config.style,
-        "beta": config.beta,
-    }
-    phases = []
-    if count := steps(first := config.stage1):
-        plugin_rule = first.plugin_optimizer.to_dict()
-        common_domain = CommonDomain(
-            optimizer=make_optimizer(count, **first.optimizer),
-            plugin_optimizer=make_optimizer(count, **plugin_rule),
-            discriminator_optimizer=make_optimizer(
-                count, **plugin_rule | {"name": "adam", "weight_decay": 0}
-            ),
-            **shared,
-            **rest(first),
+    model = load_trained(config.initial_model, network)
+    variables = {"network": model.variables["network"]}
+    if plugin and model.plugin == plugin:
+        variables["plugin"] = model.variables["plugin"]
+    elif plugin and not runs(config.stage1):
+        has = describe(model.plugin)["options"] if model.plugin else "none"
+        raise InputError(
+            f"{config.initial_model}: config.plugin differs from its plugin ({has}); match it or run Stage I"
         )
-        phases.append(Phase("stage1", "Stage I", common_domain, count))
-    else:
-        raise InputError("config.stage1 has no steps, so Stage II would have nothing to adapt")
-    if count := steps(second := config.stage2):
-        optimizer = make_optimizer(count, **second.optimizer)
-        co_training = CoTraining(optimizer=optimizer, **shared, **rest(second))
-        phases.append(Phase("stage2", "Stage II", co_training, count))
-    return phases
+    return variables, model.origin.get("epoch", 0.0)
 
 
 def _global_batch(wanted: int) -> int:
@@ -76,21 +66,30 @@ def build_job(config: ConfigDict, batch_size: int | None = None) -> Job:
     """Checks a config and opens its data. `batch_size` is that of a run being resumed."""
     check(config)
     data = config.data
-
-    def frames(role: str, labels: bool) -> Source:
-        return CachedSource(open_source(data[role], role, labels=labels), int(data.cache_gb * 1e9))
-
-    sources = {"source": frames("source", True), "target": frames("target", False)}
-    evaluation = frames("eval", True) if is_set(data.eval) else None
     network = NETWORKS[config.network] if isinstance(config.network, str) else config.network
-    modules = {"network": network, "plugin": DCPlugin(**config.plugin)}
+    plugin = None if config.plugin.kind == "none" else DCPlugin(**config.plugin)
+
+    labels = {"source": True}
+    if needs_target(config, plugin):
+        labels["target"] = uses_oracle(config)
+    if is_set(data.eval) or data.eval.layout != "auto":
+        labels["eval"] = True
+    sources, sparsifier = open_sources(data, labels)
+    evaluation = sources.pop("eval", None)
+
     batch_size = batch_size or _global_batch(data.batch_size)
+    initial, first_epoch = _starting_point(config, network, plugin)
+    steps_per_epoch = (data.epoch_frames or len(sources["source"])) / batch_size
+    task = SourceTask(network, config.style, config.loss, steps_per_epoch, first_epoch)
     return Job(
-        **modules,
-        phases=tuple(_phases(config, modules, len(sources["source"]), batch_size)),
+        task=task,
+        plugin=plugin,
+        initial=initial,
+        phases=build_phases(config, task, plugin, batch_size),
         sources=sources,
+        labelled=tuple(role for role in sources if labels[role]),
         evaluation=evaluation,
-        augmentation=Augmentation(data.crop, data.rows, data.flip),
+        augmentation=Augmentation(data.crop, data.rows, data.flip, sparsifier),
         batch_size=batch_size,
         seed=config.seed,
         threads=data.threads,

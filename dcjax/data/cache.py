@@ -1,5 +1,7 @@
 """Keeps frames in memory, so that a small data set is decoded or rendered only once."""
 
+import itertools
+
 import numpy as np
 
 from dcjax.data.source import Frame, Source
@@ -23,22 +25,24 @@ class CachedSource:
 
     def __init__(self, source: Source, budget: int) -> None:
         self._source, self._budget = source, budget
-        self._frames: dict[int, tuple[str, np.ndarray, list[Points]]] = {}
+        self._frames: dict[int, tuple[Frame, list[Points]]] = {}
 
     def __len__(self) -> int:
         return len(self._source)
 
     def __getitem__(self, index: int) -> Frame:
         if index in self._frames:
-            name, rgb, maps = self._frames[index]
-            sparse, *label = (_unpack(points, rgb.shape[:2]) for points in maps)
-            return Frame(name, rgb, sparse, label[0] if label else None)
+            rest, maps = self._frames[index]
+            sparse, *label = (_unpack(points, rest.rgb.shape[:2]) for points in maps)
+            return rest._replace(sparse=sparse, depth=label[0] if label else None)
         frame = self._source[index]
         if self._budget > 0:
             maps = [_pack(depth) for depth in (frame.sparse, frame.depth) if depth is not None]
-            frame.rgb.flags.writeable = False
-            self._frames[index] = frame.name, frame.rgb, maps
-            self._budget -= frame.rgb.nbytes + sum(x.nbytes for points in maps for x in points)
+            whole = [frame.rgb, frame.lidar_view.depth] if frame.lidar_view else [frame.rgb]
+            for array in whole:
+                array.flags.writeable = False
+            self._frames[index] = frame._replace(sparse=np.empty(0), depth=None), maps
+            self._budget -= sum(array.nbytes for array in itertools.chain(whole, *maps))
         return frame
 
     def fingerprint(self) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from dcjax.data.images import StrPath, check_pixels, decode, encode
+from dcjax.data.images import StrPath, check_pixels, decode, encode_png
 from dcjax.errors import InputError
 from dcjax.files import write_atomically
 
@@ -77,40 +77,40 @@ def read_depth(path: StrPath, encoding: str = "kitti") -> np.ndarray:
     return np.where(stored <= largest, stored.astype(np.float32) / np.float32(scale), np.float32(0))
 
 
-def write_depth(path: StrPath, depth: np.ndarray, encoding: str = "kitti") -> None:
-    """Writes (H, W) metres to a `.png`, or with encoding "m" to a `.npy`, replacing that file.
-
-    0 and NaN are stored as missing. Any other value that the encoding cannot hold is an error.
-    """
+def encode_depth(depth: np.ndarray, encoding: str) -> bytes:
+    """The bytes of a PNG, or for encoding "m" of a `.npy` file; see `write_depth`."""
     check_encoding(encoding)
-    path, depth = Path(path), np.asarray(depth)
-    suffix = ".npy" if encoding == "m" else ".png"
-    if path.suffix.lower() != suffix:
-        raise InputError(f"{path}: encoding {encoding!r} is written as {suffix}")
     if depth.ndim != 2 or not depth.size:
-        raise InputError(f"{path}: depth must have shape (H, W), not {depth.shape}")
+        raise InputError(f"depth must have shape (H, W), not {depth.shape}")
     depth = np.where(np.isnan(depth), 0, depth).astype(np.float64)
-
-    if encoding == "m":
-        stored, scale, largest = depth, 1.0, float(np.finfo(np.float32).max)
-    else:
-        scale, largest = _INTEGER[encoding]
-        stored = np.rint(depth * scale)
+    scale, largest = _INTEGER.get(encoding, (1, float(np.finfo(np.float32).max)))
+    stored = depth if encoding == "m" else np.rint(depth * scale)
     unfit = (depth != 0) & ((stored <= 0) | (stored > largest))
     if unfit.any():
         raise InputError(
-            f"{path}: {unfit.sum()} values, such as {depth[unfit][0]:g} m, do not fit encoding "
+            f"{unfit.sum()} values, such as {depth[unfit][0]:g} m, do not fit encoding "
             f"{encoding!r}, which holds depths above 0 and up to {largest / scale:g} m"
         )
 
     if encoding == "m":
         buffer = io.BytesIO()
         np.save(buffer, stored.astype(np.float32))
-        content = buffer.getvalue()
-    elif encoding == "carla":
-        content = encode(
-            (stored.astype(np.int32)[..., None] >> (0, 8, 16)).astype(np.uint8), suffix
-        )
-    else:
-        content = encode(stored.astype(np.uint16), suffix)
-    write_atomically(path, content)
+        return buffer.getvalue()
+    if encoding == "carla":
+        return encode_png((stored.astype(np.int32)[..., None] >> (0, 8, 16)).astype(np.uint8))
+    return encode_png(stored.astype(np.uint16))
+
+
+def write_depth(path: StrPath, depth: np.ndarray, encoding: str = "kitti") -> None:
+    """Writes (H, W) metres to a `.png`, or with encoding "m" to a `.npy`, replacing that file.
+
+    0 and NaN are stored as missing. Any other value that the encoding cannot hold is an error.
+    """
+    suffix = ".npy" if encoding == "m" else ".png"
+    try:
+        content = encode_depth(np.asarray(depth), encoding)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if Path(path).suffix.lower() != suffix:
+        raise InputError(f"{path}: encoding {encoding!r} is written as {suffix}")
+    write_atomically(Path(path), content)

@@ -20,32 +20,46 @@ GREY = 128
 
 
 class FrameFiles(NamedTuple):
+    """Paths, of which `sparse` or `depth` must be given."""
+
     name: str
     rgb: str | None
-    sparse: str
+    sparse: str | None
     depth: str | None
 
 
-@dataclasses.dataclass(frozen=True)
+def check_same_size(arrays: Mapping[str, np.ndarray]) -> None:
+    """Refuses arrays, by the names of their files, that differ in height or width."""
+    sizes = {"x".join(map(str, array.shape[:2])): path for path, array in arrays.items()}
+    if len(sizes) > 1:
+        raise InputError(", but ".join(f"{path} is {size}" for size, path in sizes.items()))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class FileSource:
-    """Frames on disk. One without an image file gets a flat grey image."""
+    """Frames on disk. One without an image gets flat grey, and one without an input no points."""
 
     frames: Sequence[FrameFiles]
     encoding: str
+    intrinsics: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.frames)
 
     def __getitem__(self, index: int) -> Frame:
-        files = self.frames[index]
-        sparse = read_depth(files.sparse, self.encoding)
-        rgb = read_image(files.rgb) if files.rgb else np.full((*sparse.shape, 3), GREY, np.uint8)
-        depth = read_depth(files.depth, self.encoding) if files.depth else None
-        for path, array in ((files.rgb, rgb), (files.depth, depth)):
-            if array is not None and array.shape[:2] != sparse.shape:
-                sizes = [f"{shape[0]}x{shape[1]}" for shape in (array.shape, sparse.shape)]
-                raise InputError(f"{path} is {sizes[0]}, but {files.sparse} is {sizes[1]}")
-        return Frame(files.name, rgb, sparse, depth)
+        name, rgb, sparse, depth = self.frames[index]
+        arrays = {path: read_depth(path, self.encoding) for path in (sparse, depth) if path}
+        size = next(iter(arrays.values())).shape
+        if rgb:
+            arrays[rgb] = read_image(rgb)
+        check_same_size(arrays)
+        return Frame(
+            name,
+            arrays[rgb] if rgb else np.full((*size, 3), GREY, np.uint8),
+            arrays[sparse] if sparse else np.zeros(size, np.float32),
+            arrays[depth] if depth else None,
+            self.intrinsics,
+        )
 
     def fingerprint(self) -> str:
         """Of names and file sizes, so the data may move or be copied."""
@@ -77,25 +91,22 @@ def list_files(folder: Path, suffixes: Collection[str]) -> dict[str, str]:
 def pair(
     root: Path,
     rgb: Mapping[str, str] | None,
-    sparse: Mapping[str, str],
+    sparse: Mapping[str, str] | None,
     depth: Mapping[str, str],
 ) -> list[FrameFiles]:
     """Joins files of the same name into frames, in sorted order, and reports those left over.
 
-    Labels are optional for each frame; `rgb` is None to do without images.
+    `rgb` is None to do without images. `sparse` is None for a dense source, whose frames then need
+    labels; otherwise those are optional for each frame.
     """
-    names = sparse.keys() if rgb is None else sparse.keys() & rgb.keys()
+    needed = depth if sparse is None else sparse
+    names = needed.keys() if rgb is None else needed.keys() & rgb.keys()
     if not names:
-        counts = f"{len(sparse)} sparse depth maps and {len(rgb or ())} images"
-        examples = " and ".join(min(files.values()) for files in (sparse, rgb) if files)
-        hint = f", but no two with the same name (such as {examples})" if sparse and rgb else ""
+        counts = f"{len(needed)} depth maps and {len(rgb or ())} images"
+        examples = " and ".join(min(files.values()) for files in (needed, rgb) if files)
+        hint = f", but no two with the same name (such as {examples})" if needed and rgb else ""
         raise InputError(f"{root}: no frames. Found {counts}{hint}")
-    left = [files[name] for files in (rgb or {}, sparse, depth) for name in files.keys() - names]
-    if left:
-        _log.warning(
-            "%s: %d files have no partner and are left out, such as %s", root, len(left), min(left)
-        )
-    return [
-        FrameFiles(name, None if rgb is None else rgb[name], sparse[name], depth.get(name))
-        for name in sorted(names)
-    ]
+    kinds = rgb or {}, sparse or {}, depth
+    if left := [files[name] for files in kinds for name in files.keys() - names]:
+        _log.warning("%s: %d files have no partner, such as %s", root, len(left), min(left))
+    return [FrameFiles(name, *(files.get(name) for files in kinds)) for name in sorted(names)]

@@ -19,10 +19,12 @@ def _subfolder(root: Path, name: str) -> Path:
 
 
 def is_folder(root: Path) -> bool:
-    return _subfolder(root, "sparse").is_dir()
+    return any(_subfolder(root, name).is_dir() for name in ("sparse", "depth"))
 
 
-def open_folder(root: Path, encoding: str, *, labels: bool, images: bool = True) -> FileSource:
+def open_folder(
+    root: Path, encoding: str, *, labels: bool, images: bool = True, dense: bool = False
+) -> FileSource:
     """Opens a plain folder, whose three parts may have subfolders that mirror each other.
 
     Args:
@@ -30,16 +32,17 @@ def open_folder(root: Path, encoding: str, *, labels: bool, images: bool = True)
         encoding: Of `sparse/` and `depth/`. It may be "" only for `.npy` files of float metres.
         labels: Whether to look at `depth/` at all.
         images: False to use flat grey in place of `rgb/`.
+        dense: True to do without `sparse/`, when a sparsifier makes the input.
     """
+    if not dense and not _subfolder(root, "sparse").is_dir():
+        raise InputError(f"{root}: has no sparse/; add it, or choose a sparsifier to make it")
     frames = pair(
         root,
         list_files(_subfolder(root, "rgb"), IMAGE_SUFFIXES) if images else None,
-        list_files(_subfolder(root, "sparse"), DEPTH_SUFFIXES),
+        None if dense else list_files(_subfolder(root, "sparse"), DEPTH_SUFFIXES),
         list_files(_subfolder(root, "depth"), DEPTH_SUFFIXES) if labels else {},
     )
-    if not encoding and not frames[0].sparse.lower().endswith(".npy"):
+    if not encoding and not str(frames[0].sparse or frames[0].depth).lower().endswith(".npy"):
         choices = ", ".join(ENCODINGS)
-        raise InputError(
-            f"{root}: its depth files do not state a unit; set the encoding ({choices})"
-        )
+        raise InputError(f"{root}: its depth files state no unit; set the encoding ({choices})")
     return FileSource(frames, encoding or "m")

@@ -47,9 +47,9 @@ def read_image(path: StrPath) -> np.ndarray:
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
 
 
-def encode(image: np.ndarray, suffix: str) -> bytes:
-    """The bytes of a `.png` or `.jpg` file for a one-channel or RGB image."""
-    done, data = cv2.imencode(suffix, image[..., ::-1] if image.ndim == 3 else image)
+def encode_png(image: np.ndarray) -> bytes:
+    """The bytes of a PNG for a one-channel or RGB image of 8 or 16 bits."""
+    done, data = cv2.imencode(".png", image[..., ::-1] if image.ndim == 3 else image)
     if not done:
-        raise InputError(f"cannot store a {image.dtype} {image.shape} image as {suffix}")
+        raise InputError(f"cannot store a {image.dtype} {image.shape} image as a PNG")
     return data.tobytes()

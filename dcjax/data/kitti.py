@@ -1,5 +1,6 @@
 """KITTI depth completion, read in place from its official archives' layouts."""
 
+import re
 from pathlib import Path
 
 from dcjax.data.file_source import FileSource, FrameFiles, list_files, pair
@@ -19,6 +20,11 @@ def _first_folder(*candidates: Path) -> Path | None:
     return next((folder for folder in candidates if folder.is_dir()), None)
 
 
+def frame_name(stem: str) -> str:
+    """What a selected frame's files have in common: <drive>_<kind>_<frame>_<camera> less its kind."""
+    return re.sub("_sync_(image|velodyne_raw|groundtruth_depth)_", "_sync_", stem, count=1)
+
+
 def _selection(root: Path, split: str, labels: bool, images: bool) -> list[FrameFiles]:
     name = _SELECTIONS[split]
     parents = root / "depth_selection", root / "data_depth_selection" / "depth_selection", root
@@ -27,9 +33,7 @@ def _selection(root: Path, split: str, labels: bool, images: bool) -> list[Frame
         raise InputError(f"{root}: no depth_selection/{name}; unpack data_depth_selection.zip here")
 
     def files(kind: str) -> dict[str, str]:
-        # Names are <drive>_<kind>_<frame>_image_02, so "image" occurs twice.
-        found = list_files(folder / kind, _PNG)
-        return {stem.replace(f"_{kind}_", "_", 1): path for stem, path in found.items()}
+        return {frame_name(stem): path for stem, path in list_files(folder / kind, _PNG).items()}
 
     depth = files("groundtruth_depth") if labels else {}
     return pair(folder, files("image") if images else None, files("velodyne_raw"), depth)
@@ -52,6 +56,10 @@ def _drives(root: Path, split: str, labels: bool, raw: Path | None) -> list[Fram
             f"{root}: no {split}/*/proj_depth/velodyne_raw; unpack data_depth_velodyne.zip here"
         )
     depth = _projected(root, "data_depth_annotated", split, "groundtruth") if labels else {}
+    if labels and not depth:
+        raise InputError(
+            f"{root}: no {split}/*/proj_depth/groundtruth; unpack data_depth_annotated.zip here"
+        )
     if raw is None:
         return pair(root, None, sparse, depth)
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import grain
 import numpy as np
@@ -23,11 +23,13 @@ class Augmentation:
         crop: Height and width.
         rows: Crops come from this many rows at the bottom, where a LiDAR has points; 0 for all.
         flip: Whether to mirror half of the examples.
+        sparsifier: Draws the source's input afresh for every example.
     """
 
     crop: tuple[int, int]
     rows: int = 0
     flip: bool = True
+    sparsifier: Callable[[Frame, np.random.Generator], Frame] | None = None
 
 
 def _offset(rng: np.random.Generator, extent: int, crop: int) -> int:
@@ -59,19 +61,26 @@ def make_example(
 
 
 def batches(
-    sources: Mapping[str, Source], augmentation: Augmentation, batch_size: int, seed: int
+    sources: Mapping[str, Source],
+    augmentation: Augmentation,
+    batch_size: int,
+    seed: int,
+    labelled: Collection[str] = ("source",),
 ) -> grain.MapDataset[Batch]:
     """An endless data set whose element i is the batch of step i.
 
-    Each domain is shuffled anew in each of its own epochs. Only "source" carries labels.
+    Each domain is shuffled anew in each of its own epochs, whichever others there are.
     """
 
     def stream(domain: str) -> grain.MapDataset:
-        example = functools.partial(
-            make_example, augmentation=augmentation, labelled=domain == "source"
-        )
         frames = grain.MapDataset.source(sources[domain]).seed(zlib.crc32(domain.encode(), seed))
-        return frames.shuffle().repeat().random_map(example).batch(batch_size)
+        frames = frames.shuffle().repeat()
+        if domain == "source" and augmentation.sparsifier:
+            frames = frames.random_map(augmentation.sparsifier)
+        crop = functools.partial(
+            make_example, augmentation=augmentation, labelled=domain in labelled
+        )
+        return frames.random_map(crop).batch(batch_size)
 
     zipped = grain.experimental.ZipMapDataset([stream(domain) for domain in sources])
     return zipped.map(lambda parts: dict(zip(sources, parts, strict=True)))

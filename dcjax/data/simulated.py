@@ -36,7 +36,8 @@ class SimulatedSource:
         rng = np.random.default_rng([self.seed, zlib.crc32(self.name.encode()), index])
         rig = self.rig if self.labels else dataclasses.replace(self.rig, label_sweeps=0)
         rgb, sparse, depth = record(random_street(rng), rig, rng)
-        return Frame(f"{self.name} street {index}", rgb, sparse, depth if self.labels else None)
+        name, label = f"{self.name} street {index}", depth if self.labels else None
+        return Frame(name, rgb, sparse, label, rig.camera.intrinsics)
 
     def fingerprint(self) -> str:
         return f"{self.frames} streets of seed {self.seed}"

@@ -5,6 +5,16 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 
+class LidarView(NamedTuple):
+    """Dense depth (H, W) as seen from the LiDAR, with the camera's intrinsics and orientation.
+
+    `mount` is the LiDAR's position in metres right of, above and ahead of the camera.
+    """
+
+    depth: np.ndarray
+    mount: tuple[float, float, float]
+
+
 class Frame(NamedTuple):
     """One instant of one camera.
 
@@ -13,12 +23,16 @@ class Frame(NamedTuple):
         rgb: uint8 (H, W, 3).
         sparse: float32 (H, W) metres along the optical axis, 0 where nothing was measured.
         depth: The label, like `sparse`, or None.
+        intrinsics: (3, 3), if the source knows them.
+        lidar_view: If the source has one; a sparsifier makes realistic input from it.
     """
 
     name: str
     rgb: np.ndarray
     sparse: np.ndarray
     depth: np.ndarray | None
+    intrinsics: np.ndarray | None = None
+    lidar_view: LidarView | None = None
 
 
 class Source(Protocol):

@@ -1,59 +1,47 @@
-"""Scores a way of completing frames on a source, and prints scores side by side."""
+"""Scores a way of completing frames on a source."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-import rich.box
-import rich.table
 
 from dcjax.console import progress
 from dcjax.data.source import Frame, Source
-from dcjax.evaluation.metrics import Scores, average, frame_metrics
+from dcjax.evaluation.ip_basic import ip_basic
+from dcjax.evaluation.metrics import Scores, average, frame_metrics, labelled_pairs
+from dcjax.evaluation.sparsification import Curves, areas, sparsification_curves
 
-YARDSTICK = "IP-Basic"
-# Heading, key and format. A thousand times our units are those of KITTI's leaderboard.
-_COLUMNS = (
-    ("RMSE mm", "rmse", "{:.1f}"),
-    ("MAE mm", "mae", "{:.1f}"),
-    ("iRMSE 1/km", "irmse", "{:.3f}"),
-    ("iMAE 1/km", "imae", "{:.3f}"),
-)
+# Gives a frame's depth (H, W) in metres, and its confidence if there is one.
+Predictor = Callable[[Frame], tuple[np.ndarray, np.ndarray | None]]
 
 
-def evaluate(predict: Callable[[Frame], np.ndarray], source: Source) -> Scores:
-    """The mean scores of `predict`, which maps a frame to (H, W) metres, on whole frames."""
-    scores = []
+class Evaluation(NamedTuple):
+    """Means over frames. Only a predictor with confidence has curves, and their areas as scores."""
+
+    scores: Scores
+    curves: Curves
+
+
+def yardstick(frame: Frame) -> tuple[np.ndarray, None]:
+    return ip_basic(frame.sparse), None
+
+
+def evaluate(predict: Predictor, source: Source) -> Evaluation:
+    """Scores whole frames, one at a time."""
+    scores: list[Scores | None] = []
+    ranked: list[Curves] = []
     with progress("Scoring", len(source)) as advance:
-        for index in range(len(source)):
-            frame = source[index]
-            scores.append(
-                None if frame.depth is None else frame_metrics(predict(frame), frame.depth)
-            )
+        for frame in map(source.__getitem__, range(len(source))):
             advance()
-    return average(scores)
-
-
-def result_rows(results: Mapping[str, Scores]) -> list[list[str]]:
-    """A table with its heading row. The yardstick must be among the results."""
-    rows = [["", *(column[0] for column in _COLUMNS), "RMSE ratio", "MAE ratio"]]
-    for title, scores in results.items():
-        errors = [form.format(1000 * scores[key]) for _, key, form in _COLUMNS]
-        bases = [(scores[key], results[YARDSTICK][key]) for key in ("rmse", "mae")]
-        rows.append([title, *errors, *(f"{a / b:.3f}" if b else "-" for a, b in bases)])
-    return rows
-
-
-def result_caption(results: Mapping[str, Scores]) -> str:
-    frames, unlabelled = (int(results[YARDSTICK][key]) for key in ("frames", "unlabelled"))
-    left_out = f"; {unlabelled} without labels left out" if unlabelled else ""
-    return f"Mean over {frames} frames{left_out}. Ratios are to {YARDSTICK}."
-
-
-def result_table(results: Mapping[str, Scores]) -> rich.table.Table:
-    heading, *rows = result_rows(results)
-    table = rich.table.Table(caption=result_caption(results), box=rich.box.SIMPLE_HEAD)
-    for title in heading:
-        table.add_column(title, justify="right" if title else "left", no_wrap=not title)
-    for row in rows:
-        table.add_row(*row)
-    return table
+            if frame.depth is None or not frame.depth.any():
+                scores.append(None)
+                continue
+            depth, confidence = predict(frame)
+            scores.append(frame_metrics(depth, frame.depth))
+            if confidence is not None:
+                ours, theirs = labelled_pairs(depth, frame.depth)
+                ranked.append(
+                    sparsification_curves(np.abs(ours - theirs), confidence[frame.depth > 0])
+                )
+    curves = {name: np.mean([c[name] for c in ranked], 0) for name in (ranked[0] if ranked else ())}
+    return Evaluation(average(scores) | areas(curves), curves)

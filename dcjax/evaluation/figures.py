@@ -1,7 +1,8 @@
 """Curves and pictures, as the bytes of image files."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import Any
 
 import cv2
 import matplotlib
@@ -11,8 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from dcjax.data.source import Frame
+from dcjax.evaluation.sparsification import REMOVED, Curves
 
-Curve = tuple[Sequence[float], Sequence[float]]
+Curve = tuple[Any, Any]  # x and y.
 
 
 def _render(figure: Figure, kind: str) -> bytes:
@@ -35,6 +37,19 @@ def curves(panels: Mapping[str, Mapping[str, Curve]], x_label: str = "step") -> 
         axes.grid(alpha=0.3)
         axes.legend(fontsize="small")
     return _render(figure, "svg")
+
+
+def sparsification_plot(sparsification: Curves) -> bytes:
+    """An SVG of the error that remains as the least confident pixels are removed."""
+    panels = {
+        f"{name.upper()}, m": {
+            "by confidence": (REMOVED, ranked),
+            "by true error (oracle)": (REMOVED, oracle),
+            "at random": (REMOVED, np.full_like(ranked, ranked[0])),
+        }
+        for name, (ranked, oracle) in sparsification.items()
+    }
+    return curves(panels, "share of pixels removed")
 
 
 def _visible(points: np.ndarray, shown: np.ndarray) -> np.ma.MaskedArray:

@@ -1,4 +1,4 @@
-"""IP-Basic (Ku et al., CRV 2018) in its paper's setting: fast fill, extrapolation, Gaussian blur."""
+"""IP-Basic (Ku et al., CRV 2018) as in its paper: fast fill, extrapolation, Gaussian blur."""
 
 import cv2
 import numpy as np

@@ -36,14 +36,18 @@ def fill_gaps(depth: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(depth), depth, -1)
 
 
+def labelled_pairs(prediction: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The predicted and the true depth at each labelled pixel of (H, W), in float64."""
+    maps = fill_gaps(clean_depth(prediction)), clean_depth(truth)
+    ours, theirs = (depth[maps[1] > 0].astype(np.float64) for depth in maps)
+    return ours, theirs
+
+
 def frame_metrics(prediction: np.ndarray, truth: np.ndarray) -> Scores | None:
     """The errors of one (H, W) prediction, or None if `truth` has no label."""
-    truth = clean_depth(truth)
-    labelled = truth > 0
-    if not labelled.any():
+    ours, theirs = labelled_pairs(prediction, truth)
+    if not theirs.size:
         return None
-    ours = fill_gaps(clean_depth(prediction))[labelled].astype(np.float64)
-    theirs = truth[labelled].astype(np.float64)
     error, inverse = np.abs(ours - theirs), np.abs(1 / ours - 1 / theirs)
     scores = {
         "rmse": np.sqrt(np.mean(error**2)),

@@ -8,8 +8,8 @@ from typing import Any
 
 from dcjax.data.source import Frame
 from dcjax.evaluation import figures
-from dcjax.evaluation.evaluate import YARDSTICK, result_caption, result_rows
 from dcjax.evaluation.metrics import Scores
+from dcjax.evaluation.tables import YARDSTICK, ranking_rows, result_caption, result_rows
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 76rem; margin: 2rem auto; padding: 0 1rem }
@@ -25,13 +25,22 @@ def _image(content: bytes, kind: str, text: str) -> str:
     return f'<img alt="{text}" src="data:image/{kind};base64,{base64.b64encode(content).decode()}">'
 
 
-def _table(results: Mapping[str, Scores]) -> str:
+def _table(rows: list[list[str]]) -> str:
     lines = [
         "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
-        for number, row in enumerate(result_rows(results))
+        for number, row in enumerate(rows)
         for tag in ["td" if number else "th"]
     ]
-    return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table><p>{result_caption(results)}</p>"
+    return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>"
+
+
+def _scores(results: Mapping[str, Scores]) -> str:
+    if not results:
+        return "<p>No labelled frames were given, so there is no score.</p>"
+    text = f"{_table(result_rows(results))}<p>{result_caption(results)}</p>"
+    if ranking := ranking_rows(results):
+        text += f"{_table(ranking)}<p>How well confidence ranks errors: low AUSE is good.</p>"
+    return text
 
 
 def _curves(records: Sequence[Mapping[str, Any]], results: Mapping[str, Scores]) -> str:
@@ -42,7 +51,9 @@ def _curves(records: Sequence[Mapping[str, Any]], results: Mapping[str, Scores])
         steps.append(step)
         values.append(value)
 
-    scored = [record for record in records if record["kind"] == "eval" and record["step"]]
+    scored = [
+        record for record in records if record["kind"] == "eval" and record["stage"] != "ip_basic"
+    ]
     for record in scored:
         for key in ("rmse", "mae"):
             title = f"{key.upper()}, mm"
@@ -75,9 +86,7 @@ def report(
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>',
         f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
         f"<h1>dcjax run: {escape(title)}</h1>",
-        _table(results)
-        if results
-        else "<p>No labelled frames were given, so there is no score.</p>",
+        _scores(results),
         f"<h2>Curves</h2>{_curves(records, results)}<h2>The final model</h2>",
     ]
     for frame, (depth, confidence) in examples:

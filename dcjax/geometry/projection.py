@@ -1,4 +1,4 @@
-"""From points in space to a sparse depth map."""
+"""Between points in space and depth maps."""
 
 import numpy as np
 
@@ -27,3 +27,29 @@ def project(
     np.minimum.at(depth, (row[seen] * width + column[seen]).astype(int), z[seen].astype(np.float32))
     depth[np.isinf(depth)] = 0
     return depth.reshape(size)
+
+
+def pinhole(size: tuple[int, int], focal: float) -> np.ndarray:
+    """The intrinsics of a camera whose axis passes through the middle of its image."""
+    return np.array([[focal, 0, (size[1] - 1) / 2], [0, focal, (size[0] - 1) / 2], [0, 0, 1]])
+
+
+def lift(depth: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
+    """The (N, 3) points of a depth map, in the camera's axes: the inverse of `project`."""
+    row, column = np.nonzero(depth)
+    (fx, _, cx), (_, fy, cy), _ = intrinsics
+    z = depth[row, column]
+    return np.stack([(column - cx) / fx * z, (row - cy) / fy * z, z], 1)
+
+
+def centre_crop(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """A copy of the middle of (H, W, ...), with zeros around it where `size` is the larger."""
+    result = np.zeros((*size, *image.shape[2:]), image.dtype)
+    shared = np.minimum(size, image.shape[:2])
+
+    def middle(array: np.ndarray) -> np.ndarray:
+        top, left = (array.shape[:2] - shared) // 2
+        return array[top : top + shared[0], left : left + shared[1]]
+
+    middle(result)[:] = middle(image)
+    return result

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import functools
 import warnings
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -13,14 +14,17 @@ from jax import Array
 
 from dcjax.data.depth_files import clean_depth
 from dcjax.data.images import check_pixels
+from dcjax.data.source import Frame
 from dcjax.errors import InputError
 from dcjax.evaluation.ip_basic import ip_basic
+from dcjax.methods.confidence import predict_twice, refine_confidence
 from dcjax.methods.stage import Tree, unit_rgb
+from dcjax.methods.style import transfer_style
 from dcjax.networks import DCPlugin, Network
 
 
 class Completion(NamedTuple):
-    """Dense depth in metres and its confidence in 0..1, float32 and shaped like the sparse input."""
+    """Dense depth in metres and its confidence in 0..1, float32 and shaped like the input."""
 
     depth: np.ndarray
     confidence: np.ndarray
@@ -81,16 +85,31 @@ class IpBasic(Model):
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _predict(
-    network: Network, plugin: DCPlugin | None, variables: Tree, rgb: Array, sparse: Array
+    network: Network,
+    plugin: DCPlugin | None,
+    variables: Tree,
+    rgb: Array,
+    sparse: Array,
+    style: Array | None,
 ) -> tuple[Array, Array]:
+    def complete(rgb: Array, sparse: Array) -> Array:
+        depth = network.bind(variables["network"])(rgb, sparse, train=False).depth
+        # An unbounded network can dip to zero, which reads as missing and ruins inverse errors.
+        return jnp.maximum(depth, jnp.min(sparse, where=sparse > 0, initial=jnp.inf) / 2)
+
     rgb, sparse = unit_rgb(rgb)[None], sparse[None]
-    depth = network.bind(variables["network"])(rgb, sparse, train=False).depth
-    # An unbounded network can dip to zero, which reads as missing and ruins inverse errors.
-    depth = jnp.maximum(depth, jnp.min(sparse, where=sparse > 0, initial=jnp.inf) / 2)
-    if plugin is None:
-        return depth[0], jnp.ones_like(depth[0])
-    logits, _ = plugin.bind(variables["plugin"])(rgb, sparse, depth)
-    return depth[0], jax.nn.sigmoid(logits[0])
+    if style is None:
+        depth = complete(rgb, sparse)
+    else:
+        depth, second = predict_twice(
+            complete, rgb, sparse, transfer_style(rgb, unit_rgb(style)[None])
+        )
+    confidence = jnp.ones_like(depth)
+    if plugin:
+        confidence = jax.nn.sigmoid(plugin.bind(variables["plugin"])(rgb, sparse, depth)[0])
+    if style is not None:
+        confidence = refine_confidence(confidence, depth, second, 0.5 if plugin else 0.0)
+    return depth[0], confidence[0]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -101,11 +120,27 @@ class TrainedModel(Model):
         network: The depth network.
         plugin: The plugin. Without one, confidence is 1 everywhere.
         variables: The variables of each, under "network" and "plugin".
+        origin: Where the weights came from.
+        style: See `refined`.
     """
 
     network: Network
     plugin: DCPlugin | None
     variables: Tree = dataclasses.field(repr=False)
+    origin: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    style: np.ndarray | None = dataclasses.field(default=None, repr=False)
+
+    def refined(self, source_image: np.ndarray) -> "TrainedModel":
+        """This model with Eq. 20's confidence at the paper's weights, for twice the time.
+
+        The second, mirrored pass takes the style of `source_image`, uint8 (H, W, 3).
+        """
+        return dataclasses.replace(self, style=source_image)
+
+    def predict(self, frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
+        """A frame's depth, and its confidence if that means anything: what evaluation takes."""
+        depth, confidence = self.complete(frame.rgb, frame.sparse)
+        return depth, confidence if self.plugin or self.style is not None else None
 
     def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> tuple[Any, Any]:
-        return _predict(self.network, self.plugin, self.variables, rgb, sparse)
+        return _predict(self.network, self.plugin, self.variables, rgb, sparse, self.style)

@@ -21,6 +21,7 @@ from dcjax.networks import NETWORKS, DCPlugin, Network
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+_RUN = "run.json"
 _CLASSES: dict[str, type[nn.Module]] = {type(n).__name__: type(n) for n in NETWORKS.values()}
 
 
@@ -35,7 +36,7 @@ def describe(module: nn.Module) -> dict[str, Any]:
         if name != "name" and isinstance(value, bool | int | float | str | tuple)
     }
     return {
-        "class": kind.__name__ if ours else f"{kind.__module__}.{kind.__name__}",
+        "class": kind.__name__ if ours else f"user.{kind.__name__}",
         "options": options,
     }
 
@@ -45,8 +46,7 @@ def _build(kind: type[nn.Module], description: Mapping[str, Any]) -> Any:
     return kind(**{name: tuple(v) if isinstance(v, list) else v for name, v in options})
 
 
-def save_model(model: TrainedModel, folder: Path, origin: Mapping[str, Any]) -> None:
-    """Writes a model folder. `origin` says where the weights came from."""
+def save_model(model: TrainedModel, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     tensors = traverse_util.flatten_dict(model.variables, sep="/")
     tensors = {name: np.array(tensor, order="C") for name, tensor in tensors.items()}
@@ -56,7 +56,7 @@ def save_model(model: TrainedModel, folder: Path, origin: Mapping[str, Any]) -> 
         "network": describe(model.network),
         "plugin": model.plugin and describe(model.plugin),
         "preprocessing": {"rgb": "RGB / 255", "sparse": "metres along the optical axis, 0 missing"},
-        "origin": origin,
+        "origin": model.origin,
     }
     write_json(folder / DESCRIPTION, description)  # Last: it marks the folder as whole.
 
@@ -74,13 +74,17 @@ def variable_shapes(network: Network, plugin: DCPlugin | None) -> Tree:
     return jax.eval_shape(initialise)
 
 
+def is_model_or_run(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in (DESCRIPTION, _RUN))
+
+
 def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
     """Opens a model folder, or the final model of a run folder."""
     folder = Path(path).expanduser()
     if (folder / "model" / DESCRIPTION).is_file():
         folder /= "model"
     if not (folder / DESCRIPTION).is_file():
-        if (folder / "run.json").is_file():
+        if (folder / _RUN).is_file():
             raise InputError(f"{folder}: this run has not finished; run its command again")
         raise InputError(f"{folder}: neither a run folder nor a model folder (no {DESCRIPTION})")
 
@@ -97,12 +101,16 @@ def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
         # Importing what a file names would run its author's code.
         raise InputError(f"{folder}: made with the network {name}; pass it as load(..., network=)")
 
+    if network and describe(network) != description["network"]:
+        raise InputError(
+            f"{folder}: holds the network {description['network']}, not {describe(built)}"
+        )
+
     tensors = read_safetensors(folder / WEIGHTS)
     shapes = traverse_util.flatten_dict(variable_shapes(built, plugin), sep="/")
     check_tensors(folder / WEIGHTS, tensors, {name: leaf.shape for name, leaf in shapes.items()})
-    return TrainedModel(
-        built, plugin, jax.device_put(traverse_util.unflatten_dict(tensors, sep="/"))
-    )
+    variables = jax.device_put(traverse_util.unflatten_dict(tensors, sep="/"))
+    return TrainedModel(built, plugin, variables, description.get("origin", {}))
 
 
 def load(path: StrPath, *, network: Network | None = None) -> Model:

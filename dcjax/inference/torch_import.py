@@ -55,7 +55,7 @@ def import_torch(name: str, checkpoint: Path) -> TrainedModel:
         )
     tensors = {k: v for k, v in read_checkpoint(checkpoint).items() if not _UNUSED.fullmatch(k)}
     variables = _convert(checkpoint, tensors, _wanted(NETWORKS[name]))
-    return TrainedModel(NETWORKS[name], None, {"network": variables})
+    return TrainedModel(NETWORKS[name], None, {"network": variables}, {"imported": checkpoint.name})
 
 
 def _download(repository: str) -> Path:

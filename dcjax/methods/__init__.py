@@ -3,18 +3,25 @@
 from dcjax.methods.co_training import CoTraining
 from dcjax.methods.common_domain import CommonDomain
 from dcjax.methods.confidence import error_confidence, refine_confidence
-from dcjax.methods.stage import Stage, State, ema
+from dcjax.methods.source_task import SourceTask
+from dcjax.methods.stage import Stage, State, ema, initial_state
 from dcjax.methods.style import transfer_style
+from dcjax.methods.supervised import Supervised
+from dcjax.methods.synthproj import SynthProj
 from dcjax.networks import DCPlugin
 
 __all__ = [
     "CoTraining",
     "CommonDomain",
     "DCPlugin",
+    "SourceTask",
     "Stage",
     "State",
+    "Supervised",
+    "SynthProj",
     "ema",
     "error_confidence",
+    "initial_state",
     "refine_confidence",
     "transfer_style",
 ]

@@ -1,7 +1,6 @@
 """Stage II (section 3.3): adapt the network to its own teacher's pseudo-labels, where trusted."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +8,15 @@ import optax
 from jax import Array
 
 from dcjax.methods import stage
-from dcjax.methods.confidence import refine_confidence
-from dcjax.methods.stage import Batch, Metrics, State, Tree, interleave
-from dcjax.methods.style import transfer_style
-from dcjax.networks import DCPlugin, Network
+from dcjax.methods.confidence import error_confidence, predict_twice, refine_confidence
+from dcjax.methods.source_task import SourceTask
+from dcjax.methods.stage import Batch, Metrics, State, Tree
+from dcjax.methods.style import jitter_colours, transfer_style
+from dcjax.networks import DCPlugin
 from dcjax.networks.losses import absolute, masked_mean
+
+CONFIDENCES = "plugin", "uniform", "oracle"
+REFINEMENTS = "flip_style", "flip_jitter", "style"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,13 +27,15 @@ class CoTraining:
     copying the input, see-through points included, and Eq. 24 starts at zero.
 
     Attributes:
-        network: The depth network, as student and as teacher.
-        plugin: The plugin, frozen.
+        task: The network, as student and as teacher, and its source loss.
+        plugin: The plugin, frozen; None if the confidence does not use it.
         optimizer: The student's.
-        steps_per_epoch: For a network whose loss changes with the epoch.
-        style: Whether source images take the target's style (Eq. 17).
+        confidence: "plugin" (Eq. 20), "uniform" (a plain student and teacher), or "oracle"
+            (Eq. 16 on the target's labels, which the batch must then have; Fig. 6).
+        refinement: How the teacher's second input differs: mirrored and in the source's style,
+            mirrored and with colour jitter, or only in the source's style (Table 7).
         beta: Of Eq. 16, in 1/m.
-        plugin_weight: w of Eq. 20; 1 switches refinement off.
+        plugin_weight: w of Eq. 20; 1 switches refinement off, and 0 the plugin.
         momentum: t of Eq. 21.
         supervised_weight: w1 of Eq. 22.
         points_weight: w2 of Eq. 22.
@@ -41,11 +46,11 @@ class CoTraining:
             from the teacher's prediction.
     """
 
-    network: Network
-    plugin: DCPlugin
+    task: SourceTask
+    plugin: DCPlugin | None
     optimizer: optax.GradientTransformation
-    steps_per_epoch: float = 1.0
-    style: bool = True
+    confidence: str = "plugin"
+    refinement: str = "flip_style"
     beta: float = 1.0
     plugin_weight: float = 0.5
     momentum: float = 0.999
@@ -55,29 +60,42 @@ class CoTraining:
     withhold: float = 0.0
     tolerance: float = 0.0
 
+    domains = "source", "target"
+
     def init(self, state: State, key: Array) -> State:
         # A copy, because a step may donate the student's buffers.
         state = state.replace(teacher=jax.tree.map(jnp.copy, state.student), discriminator=None)
         return stage.start_optimizers(state, {"student": self.optimizer})
 
-    def pseudo_labels(
-        self, state: State, rgb: Array, sparse: Array, source_rgb: Array
-    ) -> tuple[Array, Array]:
-        """The teacher's depth for target frames and its refined confidence (Fig. 5), (N, H, W)."""
-        teacher = self.network.bind(state.teacher)
-        if self.plugin_weight == 1:
-            depth = second_opinion = teacher(rgb, sparse, train=False).depth
-        else:
-            mirrored = transfer_style(rgb, source_rgb)[:, :, ::-1], sparse[:, :, ::-1]
-            both = teacher(*map(interleave, (rgb, sparse), mirrored), train=False).depth
-            depth, second_opinion = both[0::2], both[1::2, :, ::-1]
-        logits, _ = self.plugin.bind(state.plugin)(rgb, sparse, depth)
-        coarse = jax.nn.sigmoid(logits)
-        confidence = refine_confidence(coarse, depth, second_opinion, self.plugin_weight, self.beta)
-        # Without a single point the teacher has no scale to teach.
-        return depth, confidence * (sparse > 0).any((1, 2), keepdims=True)
+    def pseudo_labels(self, state: State, batch: Batch, key: Array) -> tuple[Array, Array]:
+        """The teacher's depth for the target's frames, and its confidence; both (N, H, W)."""
+        rgb, sparse = stage.unit_rgb(batch["target"]["rgb"]), batch["target"]["sparse"]
 
-    def _split_points(self, sparse: Array, pseudo: Array, key: Array) -> tuple[Array, Array]:
+        def teacher(rgb: Array, sparse: Array) -> Array:
+            return self.task.network.bind(state.teacher)(rgb, sparse, train=False).depth
+
+        if self.confidence == "plugin" and self.plugin_weight < 1:
+            if self.refinement == "flip_jitter":
+                restyled = jitter_colours(rgb, key)
+            else:
+                restyled = transfer_style(rgb, stage.unit_rgb(batch["source"]["rgb"]))
+            depth, second = predict_twice(
+                teacher, rgb, sparse, restyled, self.refinement != "style"
+            )
+        else:
+            depth = second = teacher(rgb, sparse)
+
+        if self.confidence == "uniform":
+            return depth, jnp.ones_like(depth)
+        if self.confidence == "oracle":
+            truth = batch["target"]["depth"]
+            return depth, error_confidence(depth, truth, self.beta) * (truth > 0)
+        coarse = jnp.zeros_like(depth)
+        if self.plugin and self.plugin_weight:
+            coarse = jax.nn.sigmoid(self.plugin.bind(state.plugin)(rgb, sparse, depth)[0])
+        return depth, refine_confidence(coarse, depth, second, self.plugin_weight, self.beta)
+
+    def split_points(self, sparse: Array, pseudo: Array, key: Array) -> tuple[Array, Array]:
         """The student's input, and the mask of points that Eq. 23 scores."""
         shown, scored = sparse, sparse > 0
         if self.withhold:
@@ -88,34 +106,36 @@ class CoTraining:
         return shown, scored
 
     def step(self, state: State, batch: Batch, key: Array) -> tuple[State, Metrics]:
-        source, points = batch["source"], batch["target"]["sparse"]
-        source_rgb, rgb = stage.unit_rgb(source["rgb"]), stage.unit_rgb(batch["target"]["rgb"])
-        withhold_key, dropout_key = jax.random.split(key)
-        pseudo, confidence = self.pseudo_labels(state, rgb, points, source_rgb)
-        shown, scored = self._split_points(points, pseudo, withhold_key)
-        if self.style:
-            source_rgb = transfer_style(source_rgb, rgb)
-        # One pass, so that BatchNorm sees both domains.
-        inputs = interleave(source_rgb, rgb), interleave(source["sparse"], shown)
+        teacher_key, points_key, student_key = jax.random.split(key, 3)
+        points = batch["target"]["sparse"]
+        pseudo, confidence = self.pseudo_labels(state, batch, teacher_key)
+        shown, scored = self.split_points(points, pseudo, points_key)
+        # A crop without a single point has no scale to learn from.
+        informed = (shown > 0).any((1, 2), keepdims=True)
+        confidence, scored = confidence * informed, scored & informed
+        inputs = self.task.inputs(batch), (stage.unit_rgb(batch["target"]["rgb"]), shown)
 
-        def objective(params: dict[str, Tree]) -> tuple[Array, tuple[Metrics, Any]]:
-            student = state.student | {"params": params["student"]}
-            both, statistics = stage.predict_training(self.network, student, *inputs, dropout_key)
-            on_source, depth = jax.tree.map(lambda x: x[0::2], both), both.depth[1::2]
-            epoch = state.step / self.steps_per_epoch
+        def objective(student: Tree) -> tuple[Array, Metrics, Tree]:
+            on_source, on_target, statistics = stage.predict_both(
+                self.task.network, student, *inputs, student_key
+            )
             losses = {
-                "supervised": self.network.loss(on_source, source["depth"], epoch),
-                "points": masked_mean(absolute(depth - points), scored),  # Eq. 23
-                "pseudo": jnp.mean(confidence * absolute(depth - pseudo)),  # Eq. 24
+                "supervised": self.task.loss(on_source, batch, state.step),
+                "points": masked_mean(absolute(on_target.depth - points), scored),  # Eq. 23
+                "pseudo": jnp.mean(confidence * absolute(on_target.depth - pseudo)),  # Eq. 24
             }
-            losses["total"] = (  # Eq. 22
+            total = (  # Eq. 22
                 self.supervised_weight * losses["supervised"]
                 + self.points_weight * losses["points"]
                 + self.pseudo_weight * losses["pseudo"]
             )
-            return losses["total"], (losses, statistics)
+            return (
+                total,
+                losses | {"total": total, "mean_confidence": confidence.mean()},
+                statistics,
+            )
 
-        gradients, (losses, statistics) = jax.grad(objective, has_aux=True)(stage.parameters(state))
-        state = stage.apply_gradients(state, {"student": self.optimizer}, gradients, statistics)
-        state = state.replace(teacher=stage.ema(state.teacher, state.student, self.momentum))
-        return state, losses | {"mean_confidence": confidence.mean()}
+        state, metrics = stage.descend(objective, state, {"student": self.optimizer})
+        return state.replace(
+            teacher=stage.ema(state.teacher, state.student, self.momentum)
+        ), metrics

@@ -1,12 +1,32 @@
-"""Confidence as a function of error, and its refinement."""
+"""Confidence as a function of error, and its refinement by a second prediction (Fig. 5)."""
+
+from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import Array, lax
+
+from dcjax.methods.stage import interleave
 
 
 def error_confidence(depth: Array, reference: Array, beta: float = 1.0) -> Array:
     """Eq. 16 with alpha = 1, for depths in metres and beta in 1/m. It is a target: no gradient."""
     return lax.stop_gradient(jnp.exp(-beta * jnp.abs(depth - reference)))
+
+
+def predict_twice(
+    predict: Callable[[Array, Array], Array],
+    rgb: Array,
+    sparse: Array,
+    restyled: Array,
+    flip: bool = True,
+) -> tuple[Array, Array]:
+    """Depth (N, H, W) for the frames, and for their restyled and mirrored copies, mirrored back."""
+
+    def mirror(x: Array) -> Array:
+        return x[:, :, ::-1] if flip else x
+
+    both = predict(interleave(rgb, mirror(restyled)), interleave(sparse, mirror(sparse)))
+    return both[0::2], mirror(both[1::2])
 
 
 def refine_confidence(

@@ -1,6 +1,6 @@
 """What all training methods share: the state, the stage interface, and steps on weights."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 import flax.struct
@@ -15,6 +15,8 @@ Tree = Any
 # Per domain: "rgb" uint8 (N, H, W, 3), "sparse" and, if it is labelled, "depth" (N, H, W) metres.
 Batch = Mapping[str, Mapping[str, Any]]
 Metrics = dict[str, Array]
+Inputs = tuple[Array, Array]  # A network's: rgb in 0..1, and sparse depth.
+Optimizers = Mapping[str, optax.GradientTransformation]
 
 
 class State(flax.struct.PyTreeNode):
@@ -39,6 +41,11 @@ class State(flax.struct.PyTreeNode):
 
 class Stage(Protocol):
     """One phase of training. Both methods are pure, and meant for `jax.jit`."""
+
+    @property
+    def domains(self) -> tuple[str, ...]:
+        """The parts of a batch that `step` reads."""
+        ...
 
     def init(self, state: State, key: Array) -> State:
         """Adds what this stage needs to the state that the last one left."""
@@ -65,54 +72,66 @@ def initial_plugin(plugin: DCPlugin, key: Array) -> Tree:
     return plugin.init(key, jnp.zeros((1, 32, 32, 3)), depth, depth)
 
 
-def predict_training(
-    network: Network, variables: Tree, rgb: Array, sparse: Array, key: Array
-) -> tuple[Prediction, Tree]:
-    """A pass in training mode; also returns the collections that it changed."""
-    outputs: Any = network.apply(
-        variables, rgb, sparse, train=True, mutable=["batch_stats"], rngs={"dropout": key}
-    )
-    return outputs
-
-
-def parameters(state: State) -> dict[str, Tree]:
-    """The parameters of each part that has an optimiser: what a step differentiates."""
-    return {name: getattr(state, name)["params"] for name in state.optimizers}
-
-
-def start_optimizers(state: State, optimizers: Mapping[str, optax.GradientTransformation]) -> State:
-    """Replaces the state's optimisers with fresh ones for the named parts."""
-    fresh = {name: rule.init(getattr(state, name)["params"]) for name, rule in optimizers.items()}
-    return state.replace(optimizers=fresh)
-
-
-def apply_gradients(
-    state: State,
-    optimizers: Mapping[str, optax.GradientTransformation],
-    gradients: Mapping[str, Tree],
-    statistics: Tree,
-) -> State:
-    """Updates each named part with its own optimiser, stores the student's statistics, counts."""
-    parts, moments = {"student": state.student | statistics}, {}
-    for name, params in parameters(state).items():
-        updates, moments[name] = optimizers[name].update(
-            gradients[name], state.optimizers[name], params
-        )
-        parts[name] = parts.get(name, getattr(state, name)) | {
-            "params": optax.apply_updates(params, updates)
-        }
-    return state.replace(step=state.step + 1, optimizers=moments, **parts)
-
-
-def ema(teacher: Tree, student: Tree, momentum: float) -> Tree:
-    """Eq. 21 on two trees of float32 arrays, BatchNorm statistics included."""
-    # Written as a step, so that a teacher equal to its student does not drift by rounding.
-    return jax.tree.map(lambda old, new: old + (1 - momentum) * (new - old), teacher, student)
-
-
 def interleave(first: Array, second: Array) -> Array:
     """Joins two batches example by example; `[0::2]` and `[1::2]` part them again.
 
     Every example stays on its device, where concatenation would send half of them elsewhere.
     """
     return jnp.stack([first, second], 1).reshape(-1, *first.shape[1:])
+
+
+def predict(
+    network: Network, variables: Tree, rgb: Array, sparse: Array, key: Array
+) -> tuple[Prediction, Tree]:
+    """A pass in training mode; also returns the statistics that it updated."""
+    outputs: Any = network.apply(
+        variables, rgb, sparse, train=True, mutable=["batch_stats"], rngs={"dropout": key}
+    )
+    return outputs
+
+
+def predict_both(
+    network: Network, variables: Tree, first: Inputs, second: Inputs, key: Array
+) -> tuple[Prediction, Prediction, Tree]:
+    """`predict` for two batches in one pass, so that BatchNorm sees both."""
+    rgb, sparse = map(interleave, first, second)
+    both, statistics = predict(network, variables, rgb, sparse, key)
+    return jax.tree.map(lambda x: x[0::2], both), jax.tree.map(lambda x: x[1::2], both), statistics
+
+
+def start_optimizers(state: State, optimizers: Optimizers) -> State:
+    """Replaces the state's optimisers with fresh ones for the named parts."""
+    fresh = {name: rule.init(getattr(state, name)["params"]) for name, rule in optimizers.items()}
+    return state.replace(optimizers=fresh)
+
+
+def descend(
+    objective: Callable[..., tuple[Array, Metrics, Tree]], state: State, optimizers: Optimizers
+) -> tuple[State, Metrics]:
+    """One gradient step on each part of the state that `optimizers` names.
+
+    `objective` takes those parts' variables by name, and returns the loss, metrics and the
+    student's new statistics.
+    """
+
+    def variables(params: dict[str, Tree]) -> dict[str, Tree]:
+        return {name: getattr(state, name) | {"params": params[name]} for name in params}
+
+    def loss(params: dict[str, Tree]) -> tuple[Array, tuple[Metrics, Tree]]:
+        value, metrics, statistics = objective(**variables(params))
+        return value, (metrics, statistics)
+
+    params, moments = {name: getattr(state, name)["params"] for name in optimizers}, {}
+    gradients, (metrics, statistics) = jax.grad(loss, has_aux=True)(params)
+    for name, rule in optimizers.items():
+        updates, moments[name] = rule.update(gradients[name], state.optimizers[name], params[name])
+        params[name] = optax.apply_updates(params[name], updates)
+    parts = variables(params)
+    parts["student"] |= statistics
+    return state.replace(step=state.step + 1, optimizers=moments, **parts), metrics
+
+
+def ema(teacher: Tree, student: Tree, momentum: float) -> Tree:
+    """Eq. 21 on two trees of float32 arrays, BatchNorm statistics included."""
+    # Written as a step, so that a teacher equal to its student does not drift by rounding.
+    return jax.tree.map(lambda old, new: old + (1 - momentum) * (new - old), teacher, student)

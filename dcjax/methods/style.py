@@ -1,5 +1,6 @@
-"""Channel-wise style transfer."""
+"""Changes to the look of images."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -17,3 +18,15 @@ def transfer_style(images: Array, styles: Array) -> Array:
 
     (mean, deviation), (style_mean, style_deviation) = moments(images), moments(styles)
     return jnp.clip((images - mean) * (style_deviation / deviation) + style_mean, 0, 1)
+
+
+def jitter_colours(images: Array, key: Array) -> Array:
+    """Scales each image's brightness, contrast and saturation by 0.6 to 1.4, for Table 7."""
+    brightness, contrast, saturation = jax.random.uniform(
+        key, (3, len(images), 1, 1, 1), minval=0.6, maxval=1.4
+    )
+    grey = images.mean(-1, keepdims=True)
+    mean = grey.mean((1, 2), keepdims=True)
+    return jnp.clip(
+        brightness * (mean + contrast * (grey - mean + saturation * (images - grey))), 0, 1
+    )

@@ -1,9 +1,12 @@
 """What every depth network is: a Linen module with a prediction and a loss of its own."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import flax.linen as nn
 from jax import Array
+
+from dcjax.networks.losses import masked_mean
 
 
 class Prediction(NamedTuple):
@@ -20,7 +23,7 @@ class Prediction(NamedTuple):
     features: Array
 
     def cropped(self, height: int, width: int) -> "Prediction":
-        """Without the padding that was added below and to the right of a `height` x `width` input."""
+        """Without the padding below and to the right of a `height` x `width` input."""
         scale = self.depth.shape[1] // self.features.shape[1]
         depth, *side = (x[:, :height, :width] for x in (self.depth, *self.side))
         features = self.features[:, : -(-height // scale), : -(-width // scale)]
@@ -42,6 +45,24 @@ class Network(nn.Module):
         raise NotImplementedError
 
     @nn.nowrap
+    def side_weights(self, epoch: Array) -> tuple[Array | float, ...]:
+        """What the leading side outputs, if they are depths, weigh in a loss beside depth's 1."""
+        return ()
+
+    @nn.nowrap
+    def over_outputs(
+        self, loss: Callable[[Array], Array], prediction: Prediction, epoch: Array
+    ) -> Array:
+        """The weighted sum of `loss` over a prediction's depths."""
+        sides = zip(self.side_weights(epoch), prediction.side, strict=False)
+        return sum((weight * loss(depth) for weight, depth in sides), loss(prediction.depth))
+
+    @nn.nowrap
     def loss(self, prediction: Prediction, truth: Array, epoch: Array) -> Array:
-        """The supervised loss against truth (N, H, W) metres, after `epoch` passes over it."""
-        raise NotImplementedError
+        """The supervised loss against truth (N, H, W) metres, after `epoch` passes over it.
+
+        Unless a network says otherwise, this is the mean squared error over the batch's labels.
+        """
+        return self.over_outputs(
+            lambda depth: masked_mean((depth - truth) ** 2, truth > 0), prediction, epoch
+        )

@@ -10,7 +10,6 @@ from jax import Array
 from dcjax.networks.base import Network, Prediction
 from dcjax.networks.convolution import Conv
 from dcjax.networks.layers import batch_norm, pad_inputs
-from dcjax.networks.losses import squared_error
 
 
 def _near_one(key: Array, shape: tuple[int, ...], dtype: jnp.dtype) -> Array:
@@ -137,7 +136,5 @@ class FusionNet(Network):
         return prediction.cropped(height, width)
 
     @nn.nowrap
-    def loss(self, prediction: Prediction, truth: Array, epoch: Array) -> Array:
-        """Squared error, and a tenth of it on each side output."""
-        side = sum(squared_error(depth, truth) for depth in prediction.side)
-        return squared_error(prediction.depth, truth) + 0.1 * side
+    def side_weights(self, epoch: Array) -> tuple[Array | float, ...]:
+        return 0.1, 0.1, 0.1

@@ -12,8 +12,3 @@ def masked_mean(values: Array, mask: Array, axis: tuple[int, ...] | None = None)
 def absolute(x: Array) -> Array:
     """|x| with gradient 0 at 0. JAX's is 1, which would push a student off an equal teacher."""
     return x * jnp.sign(x)
-
-
-def squared_error(depth: Array, truth: Array) -> Array:
-    """The mean over all of a batch's labels."""
-    return masked_mean((depth - truth) ** 2, truth > 0)

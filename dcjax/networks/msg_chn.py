@@ -10,7 +10,6 @@ from jax import Array
 from dcjax.networks.base import Network, Prediction
 from dcjax.networks.convolution import Conv
 from dcjax.networks.layers import average_pool, pad_inputs, upsample
-from dcjax.networks.losses import squared_error
 
 _WIDTH = 32
 _enlarge = functools.partial(upsample, align_corners=True)
@@ -109,9 +108,6 @@ class MsgChn(Network):
         return Prediction(depths[2], side, features).cropped(height, width)
 
     @nn.nowrap
-    def loss(self, prediction: Prediction, truth: Array, epoch: Array) -> Array:
-        """Squared error; the side outputs weigh 1 for five epochs, 0.1 for five more, then 0."""
-        final, middle, coarse = (
-            squared_error(depth, truth) for depth in (prediction.depth, *prediction.side)
-        )
-        return final + jnp.select([epoch < 5, epoch < 10], [1.0, 0.1], 0.0) * (middle + coarse)
+    def side_weights(self, epoch: Array) -> tuple[Array | float, ...]:
+        """1 for five epochs, 0.1 for five more, then 0."""
+        return (jnp.select([epoch < 5, epoch < 10], [1.0, 0.1], 0.0),) * 2

@@ -11,7 +11,8 @@ from dcjax.networks.convolution import Conv
 from dcjax.networks.layers import depth_to_space, pad_to_multiple, space_to_depth, upsample
 
 PATCH = 16
-PLUGIN_KINDS = ("U", "E")
+# The paper's two, then Fig. 6's plain U-Net and ViT, which read image and depth as one input.
+PLUGIN_KINDS = "U", "E", "unet", "vit"
 
 
 def _encode_depth(depth: Array, sparse: Array) -> Array:
@@ -28,6 +29,10 @@ def _encode_depth(depth: Array, sparse: Array) -> Array:
     )
     sizes = depth / 10, jnp.abs(down) + jnp.abs(across), jnp.abs(sparse - depth) * measured
     return jnp.stack([*(jnp.log1p(jnp.abs(size)) for size in sizes), measured], -1)
+
+
+def _encode_image(rgb: Array) -> Array:
+    return pad_to_multiple(2 * rgb - 1, PATCH, "edge")
 
 
 class _Mapping(nn.Module):
@@ -79,7 +84,7 @@ class DCPlugin(nn.Module):
         heads: Attention heads.
         layers: N of Eq. 9: the image has N layers and depth 2N.
         widths: The U type's channels at 1/2, 1/4 and 1/8; at 1/16 it has `width`.
-        token: Whether there are domain-invariant tokens.
+        token: Whether the U and E types have domain-invariant tokens.
     """
 
     kind: str = "U"
@@ -89,47 +94,66 @@ class DCPlugin(nn.Module):
     widths: tuple[int, ...] = (32, 64, 96)
     token: bool = True
 
+    @property
+    def _is_plain(self) -> bool:
+        return self.kind in ("unet", "vit")
+
+    @property
+    def has_token(self) -> bool:
+        return self.token and not self._is_plain
+
     def setup(self) -> None:
-        widths = self.widths if self.kind == "U" else ()
+        widths = self.widths if self.kind in ("U", "unet") else ()
         self.depth_mapping = _Mapping(widths, self.width)
         self.image_mapping = _Mapping(widths, self.width)
         self.image_layers = [TransformerLayer(self.heads) for _ in range(self.layers)]
         self.depth_layers = [TransformerLayer(self.heads) for _ in range(2 * self.layers)]
         self.decoder = _Decoder()
-        start = nn.initializers.normal(0.02)
-        self.tokens = self.param("tokens", start, (2, self.width)) if self.token else (None, None)
+        start, shape = nn.initializers.normal(0.02), (2, self.width)
+        self.tokens = self.param("tokens", start, shape) if self.has_token else (None, None)
 
     def _image_branch(self, rgb: Array) -> list[Array]:
         """The image's tokens x_0 to x_N of Eq. 9."""
-        grid = self.image_mapping(pad_to_multiple(2 * rgb - 1, PATCH, "edge"))[-1]
-        outputs = [_with_token(grid, self.tokens[0])]
+        outputs = [_with_token(self.image_mapping(_encode_image(rgb))[-1], self.tokens[0])]
         for layer in self.image_layers:
             outputs.append(layer(outputs[-1]))
         return outputs
+
+    def _depth_branch(self, x: Array, image: list[Array]) -> Array:
+        """Eq. 9: N layers that attend by the image, then N with long skips."""
+        outputs, n = [x], self.layers
+        for i, layer in enumerate(self.depth_layers, 1):
+            x = outputs[-1] + outputs[2 * n - i] if i > n + 1 else outputs[-1]
+            outputs.append(layer(x, image[i - 1] if i <= n else None))
+        return outputs[-1]
 
     def domain_tokens(self, rgb: Array) -> Array:
         """The domain-invariant token after each image layer (Eq. 19), (N, layers, width)."""
         return _last_tokens(self._image_branch(rgb))
 
-    def __call__(self, rgb: Array, sparse: Array, depth: Array) -> tuple[Array, Array]:
+    def __call__(self, rgb: Array, sparse: Array, depth: Array) -> tuple[Array, Array | None]:
         """Takes rgb (N, H, W, 3) in 0..1, and the input and prediction as (N, H, W) metres.
 
         Returns:
-            The confidence's logits (N, H, W), and `domain_tokens(rgb)`. No gradient reaches
-            `depth`: network and plugin are supervised separately.
+            The confidence's logits (N, H, W), and `domain_tokens(rgb)` if there are any. No
+            gradient reaches `depth`: network and plugin are supervised separately.
         """
         _, height, width = depth.shape
-        encoded = _encode_depth(lax.stop_gradient(depth), sparse)
-        *levels, grid = self.depth_mapping(pad_to_multiple(encoded, PATCH))
-        image = self._image_branch(rgb)
+        encoded = pad_to_multiple(_encode_depth(lax.stop_gradient(depth), sparse), PATCH)
+        if self._is_plain:
+            encoded = jnp.concatenate([encoded, _encode_image(rgb)], -1)
+        *levels, grid = self.depth_mapping(encoded)
 
-        outputs, n = [_with_token(grid, self.tokens[1])], self.layers
-        for i, layer in enumerate(self.depth_layers, 1):  # Eq. 9
-            x = outputs[-1] + outputs[2 * n - i] if i > n + 1 else outputs[-1]
-            outputs.append(layer(x, image[i - 1] if i <= n else None))
-
-        grid = outputs[-1][:, : grid.shape[1] * grid.shape[2]].reshape(grid.shape)
-        return self.decoder(grid, levels)[:, :height, :width], _last_tokens(image)
+        x, tokens = _with_token(grid, self.tokens[1]), None
+        if self.kind == "vit":
+            for layer in self.depth_layers:
+                x = layer(x)
+        elif not self._is_plain:
+            image = self._image_branch(rgb)
+            x = self._depth_branch(x, image)
+            tokens = _last_tokens(image) if self.has_token else None
+        grid = x[:, : grid.shape[1] * grid.shape[2]].reshape(grid.shape)
+        return self.decoder(grid, levels)[:, :height, :width], tokens
 
 
 def _last_tokens(image: list[Array]) -> Array:

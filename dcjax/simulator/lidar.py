@@ -33,6 +33,15 @@ def with_tolerances(lidar: Lidar, rng: np.random.Generator) -> Lidar:
     return lidar._replace(elevations=rng.normal(lidar.elevations, 0.035))
 
 
+def pulse_directions(lidar: Lidar, half_angle: float, rng: np.random.Generator) -> np.ndarray:
+    """(3, beams, pulses) with y up, for `half_angle` degrees on either side of straight ahead."""
+    phase = rng.random((len(lidar.elevations), 1))
+    azimuth = np.arange(-half_angle, half_angle, lidar.step) + lidar.step * phase
+    azimuth = np.radians(azimuth, dtype=np.float32)
+    rise = np.tan(np.radians(lidar.elevations, dtype=np.float32))[:, None]
+    return np.stack(np.broadcast_arrays(np.sin(azimuth), rise, np.cos(azimuth)))
+
+
 def sweep(
     scene: Scene,
     lidar: Lidar,
@@ -55,11 +64,7 @@ def sweep(
         rng: For noise and for pulses that do not come back.
     """
     beams = len(lidar.elevations)
-    azimuth = np.arange(-half_angle, half_angle, lidar.step) + lidar.step * rng.random((beams, 1))
-    azimuth = np.radians(azimuth, dtype=np.float32)
-    rise = np.tan(np.radians(lidar.elevations, dtype=np.float32))[:, None]
-    direction = np.stack(np.broadcast_arrays(np.sin(azimuth), rise, np.cos(azimuth)))
-    rays = aim(origin, turn(direction, attitude))
+    rays = aim(origin, turn(pulse_directions(lidar, half_angle, rng), attitude))
     distance, hit = cast(scene, rays, time=time, divergence=_DIVERGENCE)
 
     stretch = np.sqrt(1 + rays.x**2 + rays.y**2)

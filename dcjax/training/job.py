@@ -4,10 +4,13 @@ import dataclasses
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from dcjax.data.pipeline import Augmentation
+import grain
+
+from dcjax.data.pipeline import Augmentation, Batch, batches
 from dcjax.data.source import Source
-from dcjax.methods.stage import Stage
-from dcjax.networks import DCPlugin, Network
+from dcjax.methods.source_task import SourceTask
+from dcjax.methods.stage import Stage, Tree
+from dcjax.networks import DCPlugin
 
 
 class Phase(NamedTuple):
@@ -24,10 +27,12 @@ class Job:
     """A training job.
 
     Attributes:
-        network: The depth network.
-        plugin: The plugin.
+        task: The depth network, and its loss on the source.
+        plugin: The plugin, or None.
+        initial: Some or all variables of the "network" and the "plugin", in place of random ones.
         phases: Run in order, on one count of steps.
         sources: The training frames, by domain.
+        labelled: The domains whose labels training may see.
         evaluation: Labelled frames that are only ever scored, or None.
         augmentation: How examples are cut from frames.
         batch_size: Examples per domain and step, over all devices.
@@ -39,10 +44,12 @@ class Job:
         max_bad_steps: Non-finite steps in a row after which the run stops.
     """
 
-    network: Network
-    plugin: DCPlugin
+    task: SourceTask
+    plugin: DCPlugin | None
+    initial: Tree
     phases: tuple[Phase, ...]
     sources: Mapping[str, Source]
+    labelled: tuple[str, ...]
     evaluation: Source | None
     augmentation: Augmentation
     batch_size: int
@@ -52,3 +59,8 @@ class Job:
     evaluate_every: int
     checkpoint_every: int
     max_bad_steps: int
+
+    def batches(self, phase: Phase) -> grain.MapDataset[Batch]:
+        """The batch of every step, with only the domains that `phase` reads."""
+        sources = {domain: self.sources[domain] for domain in phase.stage.domains}
+        return batches(sources, self.augmentation, self.batch_size, self.seed, self.labelled)

@@ -36,7 +36,7 @@ class Log:
         self.records.append({"step": step, "stage": stage, "kind": kind, **values})
         with self._path.open("a") as file:
             file.write(json.dumps(self.records[-1]) + "\n")
-        group = stage if kind == "train" or not step else kind
+        group = stage if kind == "train" or stage == "ip_basic" else kind
         for name, value in values.items():
             self._board.add_scalar(f"{group}/{name}", value, step)
 

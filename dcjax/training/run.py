@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dcjax.data.pipeline import batches
-from dcjax.evaluation.evaluate import YARDSTICK, evaluate
-from dcjax.evaluation.ip_basic import ip_basic
+from dcjax.evaluation.evaluate import evaluate, yardstick
 from dcjax.evaluation.metrics import Scores
 from dcjax.evaluation.report import report
+from dcjax.evaluation.tables import YARDSTICK
 from dcjax.files import write_atomically, write_json
 from dcjax.inference.model import TrainedModel
 from dcjax.inference.model_folder import save_model
@@ -19,7 +18,7 @@ from dcjax.training import run_folder
 from dcjax.training.checkpoints import Checkpoints
 from dcjax.training.job import Job
 from dcjax.training.logs import Log
-from dcjax.training.loop import Loop
+from dcjax.training.loop import INITIAL, Loop
 
 _EXAMPLES = 3
 
@@ -32,7 +31,8 @@ class Run(NamedTuple):
 
 
 def _results(job: Job, log: Log) -> dict[str, Scores]:
-    titles = {"ip_basic": YARDSTICK} | {phase.name: f"After {phase.title}" for phase in job.phases}
+    titles = {"ip_basic": YARDSTICK, INITIAL: "Initial model"}
+    titles |= {phase.name: f"After {phase.title}" for phase in job.phases}
     return {  # A phase's last evaluation replaces its earlier ones.
         titles[record["stage"]]: {
             k: v for k, v in record.items() if k not in ("step", "stage", "kind")
@@ -43,7 +43,7 @@ def _results(job: Job, log: Log) -> dict[str, Scores]:
 
 
 def _write_report(job: Job, workdir: Path, run: Run, log: Log, details: Mapping[str, Any]) -> None:
-    shown = job.sources["target"] if job.evaluation is None else job.evaluation
+    shown = job.evaluation or job.sources.get("target") or job.sources["source"]
     frames = [shown[i] for i in sorted({*np.linspace(0, len(shown) - 1, _EXAMPLES, dtype=int)})]
     examples = [(frame, run.model.complete(frame.rgb, frame.sparse)) for frame in frames]
     page = report(workdir.resolve().name, run.results, log.records, examples, details)
@@ -67,8 +67,9 @@ def run_job(job: Job, workdir: Path, config: Mapping[str, Any], identity: Mappin
     earlier = run_folder.read_run(workdir)
     run_folder.check_same_job(workdir, earlier["identity"] if earlier else {}, identity)
     # Reading data first finds most bad input before any compilation, and before a folder exists.
-    batches(job.sources, job.augmentation, job.batch_size, job.seed)[0]
-    yardstick = job.evaluation and evaluate(lambda frame: ip_basic(frame.sparse), job.evaluation)
+    for phase in job.phases:
+        job.batches(phase)[0]
+    baseline = job.evaluation and evaluate(yardstick, job.evaluation).scores
 
     details = {"versions": run_folder.versions(), "batch_size": job.batch_size}
     with contextlib.ExitStack() as stack:
@@ -76,16 +77,11 @@ def run_job(job: Job, workdir: Path, config: Mapping[str, Any], identity: Mappin
         write_json(workdir / "config.json", config)
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(workdir / "checkpoints")))
         log = stack.enter_context(contextlib.closing(Log(workdir, checkpoints.newest)))
-        if yardstick and not log.records:
-            log.write(0, "ip_basic", "eval", yardstick)
+        if baseline and not log.records:
+            log.write(0, "ip_basic", "eval", baseline)
 
         run = Run(Loop(job, workdir, checkpoints, log).run(), _results(job, log))
-        origin = {
-            "run": workdir.resolve().name,
-            "stage": job.phases[-1].name,
-            "step": checkpoints.newest,
-        }
-        save_model(run.model, workdir / "model", origin)
+        save_model(run.model, workdir / "model")
         write_json(workdir / "results.json", run.results)
         _write_report(job, workdir, run, log, details | {"config": config})
     return run

@@ -21,16 +21,14 @@ def replicated(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
 
 
-def compile_step(
-    stage: Stage, mesh: Mesh, seed: int
-) -> Callable[[State, Batch], tuple[State, Metrics]]:
-    """The stage's step with the state donated, the batch split over devices and noise by step.
+def compile_step(stage: Stage, mesh: Mesh) -> Callable[[State, Batch, int], tuple[State, Metrics]]:
+    """The stage's step for (state, batch, seed), with the state donated and the batch split.
 
-    A step whose losses or results are not finite changes nothing but the count of steps, and
-    reports "skipped" as 1.
+    Noise follows from the seed and the step alone. A step whose losses or results are not finite
+    changes nothing but the count of steps, and reports "skipped" as 1.
     """
 
-    def step(state: State, batch: Batch) -> tuple[State, Metrics]:
+    def step(state: State, batch: Batch, seed: int) -> tuple[State, Metrics]:
         new, metrics = stage.step(
             state, batch, jax.random.fold_in(jax.random.key(seed), state.step)
         )
@@ -38,5 +36,5 @@ def compile_step(
         kept = jax.lax.cond(finite, lambda: new, lambda: state.replace(step=new.step))
         return kept, metrics | {"skipped": 1.0 - finite}
 
-    shardings = replicated(mesh), NamedSharding(mesh, PartitionSpec("batch"))
-    return jax.jit(step, in_shardings=shardings, out_shardings=replicated(mesh), donate_argnums=0)
+    whole, split = replicated(mesh), NamedSharding(mesh, PartitionSpec("batch"))
+    return jax.jit(step, in_shardings=(whole, split, whole), out_shardings=whole, donate_argnums=0)

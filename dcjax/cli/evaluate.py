@@ -1,0 +1,113 @@
+"""`dcjax evaluate`."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dcjax.errors import InputError
+
+if TYPE_CHECKING:
+    from dcjax.evaluation.evaluate import Predictor
+
+_KITTI_TEST_FRAMES = 1000
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser(
+        "evaluate",
+        help="score a model or saved predictions",
+        description="Scores a model or a folder of predictions beside IP-Basic, by KITTI's rules.",
+    )
+    add = parser.add_argument
+    add("model", help="a run folder, a model folder, ip_basic, or a folder of predictions")
+    add("data", help="KITTI depth completion, or a folder with rgb/, sparse/ and depth/")
+    add("--split", help="of KITTI: val_selection (default), val, train or test")
+    add("--raw-root", default="", help="where KITTI raw is, if not in DATA")
+    add("--encoding", default="", help="of a plain folder's depth files: kitti, mm, cm, ...")
+    add("--no-images", action="store_true", help="use flat grey in place of the images")
+    add("--prediction-encoding", help="of saved predictions (default: that of DATA)")
+    add("--confidence", type=Path, help="a folder of float .npy confidences for saved predictions")
+    add("--refine", type=Path, metavar="IMAGE", help="refine confidence with this source's style")
+    add("--config", help="the config that defines the model's network, if that is your own")
+    add("--json", type=Path, metavar="FILE", help="write the scores here, in metres")
+    add("--plot", type=Path, metavar="SVG", help="write the sparsification curves here")
+    add("--submission", type=Path, metavar="ZIP", help="write KITTI's test zip instead of scoring")
+    add("--overwrite", action="store_true", help="replace output files that exist")
+    parser.set_defaults(run=run)
+
+
+def _predictor(options: argparse.Namespace, data_encoding: str) -> "Predictor":
+    from dcjax.config import load_config
+    from dcjax.data.images import read_image
+    from dcjax.evaluation.evaluate import yardstick
+    from dcjax.evaluation.predictions import saved_predictions
+    from dcjax.inference.model_folder import is_model_or_run, load_trained
+
+    path = Path(options.model).expanduser()
+    if not is_model_or_run(path):
+        if options.refine:
+            raise InputError("--refine needs a trained model")
+        if options.model == "ip_basic":
+            return yardstick
+        encoding = options.prediction_encoding
+        return saved_predictions(
+            path, data_encoding if encoding is None else encoding, options.confidence
+        )
+    network = options.config and load_config(options.config).network
+    model = load_trained(path, None if isinstance(network, str) else network)
+    return (model.refined(read_image(options.refine)) if options.refine else model).predict
+
+
+def _check_outputs(options: argparse.Namespace) -> None:
+    if options.submission and (options.json or options.plot):
+        raise InputError(
+            "the test frames have no labels, so --submission gives no --json or --plot"
+        )
+    if options.plot and options.plot.suffix.lower() != ".svg":
+        raise InputError(f"{options.plot}: the plot is written as .svg")
+    for path in filter(None, (options.json, options.plot, options.submission)):
+        if path.exists() and not options.overwrite:
+            raise InputError(f"{path}: exists; pass --overwrite to replace it")
+        if not path.parent.is_dir():
+            raise InputError(f"{path.parent}: no such folder")
+
+
+def run(options: argparse.Namespace) -> None:
+    _check_outputs(options)
+    from dcjax.config import base_config
+    from dcjax.config.sources import open_files
+    from dcjax.console import say
+    from dcjax.evaluation import tables
+    from dcjax.evaluation.evaluate import evaluate, yardstick
+    from dcjax.evaluation.predictions import write_submission
+    from dcjax.files import write_atomically, write_json
+
+    data = base_config().data.eval
+    data.update(root=options.data, raw_root=options.raw_root, encoding=options.encoding)
+    data.images = not options.no_images
+    data.split = options.split or ("test" if options.submission else data.split)
+    source = open_files(data, labels=not options.submission)
+    predict = _predictor(options, source.encoding)
+
+    if options.submission:
+        write_submission(predict, source, options.submission)
+        say(f"Wrote {len(source)} frames to {options.submission}.")
+        if len(source) != _KITTI_TEST_FRAMES:
+            say(f"KITTI's server will refuse it: the test set has {_KITTI_TEST_FRAMES} frames.")
+        return
+
+    scores, curves = evaluate(predict, source)
+    results = {tables.YARDSTICK: scores}
+    if predict is not yardstick:
+        results = {tables.YARDSTICK: evaluate(yardstick, source).scores, options.model: scores}
+    for rows in filter(None, (tables.result_rows(results), tables.ranking_rows(results))):
+        tables.print_rows(rows)
+    print(tables.result_caption(results))
+    if options.json:
+        write_json(options.json, results)
+    if options.plot:
+        from dcjax.evaluation.figures import sparsification_plot
+
+        if not curves:
+            raise InputError(f"{options.model}: has no confidence, so there is nothing to plot")
+        write_atomically(options.plot, sparsification_plot(curves))

@@ -1,0 +1,35 @@
+"""`dcjax import-torch`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from dcjax.errors import InputError
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser(
+        "import-torch",
+        help="turn an authors' PyTorch checkpoint into a model folder",
+        description="Turns an authors' PyTorch checkpoint into a model folder.",
+    )
+    parser.add_argument(
+        "network",
+        help="msg_chn, fusionnet, guidenet, guidenet_s, nlspn, nlspn18, or nlspn_legacy (which "
+        "NLSPN's released weights need)",
+    )
+    parser.add_argument("checkpoint", type=Path, help="a .safetensors or PyTorch file")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    if options.out.is_file() or any(options.out.glob("*")):
+        raise InputError(f"{options.out}: exists and is not empty; choose another --out")
+    from dcjax.inference.model_folder import save_model
+    from dcjax.inference.torch_import import import_torch
+
+    save_model(import_torch(options.network, options.checkpoint), options.out)
+    print(f"Model: dcjax.load({str(options.out)!r})")
+    if options.network == "nlspn":
+        print("If these are NLSPN's released weights, import them as nlspn_legacy instead.")

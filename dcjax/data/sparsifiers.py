@@ -1,0 +1,149 @@
+"""Sparse input for sources that have only dense depth."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Sequence
+
+import cv2
+import numpy as np
+
+from dcjax.data.file_source import FileSource
+from dcjax.data.source import Frame, LidarView, Source
+from dcjax.errors import InputError
+from dcjax.geometry.parallax import imagine_lidar_view, to_camera
+from dcjax.geometry.projection import centre_crop, pinhole, project
+from dcjax.simulator.lidar import Lidar, pulse_directions, with_tolerances
+
+Rng = np.random.Generator
+Pattern = Callable[[Frame, Rng], np.ndarray]  # Gives a boolean (H, W): where points are.
+PATTERNS = "masks", "beams", "random"
+ARTEFACTS = "none", "lidar_view", "imagined"
+
+
+def _intrinsics(frame: Frame) -> np.ndarray:
+    if frame.intrinsics is None:
+        raise InputError(f"frame {frame.name} has no intrinsics; set the sparsifier's focal length")
+    return frame.intrinsics
+
+
+def borrowed_masks(lender: Source) -> Pattern:
+    """Where another source's frames have points, centred on the frame.
+
+    As in SynthProj, each folder (a KITTI drive) is equally likely, and of KITTI's two cameras only
+    the left lends, since it is nearly at the LiDAR.
+    """
+    groups: list[Sequence[int]] = [range(len(lender))]
+    if isinstance(lender, FileSource):
+        folders = [files.name.rpartition("/")[0] for files in lender.frames]
+        left = [i for i, folder in enumerate(folders) if not folder.endswith("/image_03")]
+        ordered = sorted(left or groups[0], key=folders.__getitem__)
+        groups = [list(group) for _, group in itertools.groupby(ordered, folders.__getitem__)]
+
+    def pattern(frame: Frame, rng: Rng) -> np.ndarray:
+        group = groups[rng.integers(len(groups))]
+        return centre_crop(lender[group[rng.integers(len(group))]].sparse > 0, frame.sparse.shape)
+
+    return pattern
+
+
+def beams(lidar: Lidar) -> Pattern:
+    """Where the pulses of a level, spinning LiDAR go."""
+
+    def pattern(frame: Frame, rng: Rng) -> np.ndarray:
+        directions = pulse_directions(with_tolerances(lidar, rng), 80, rng).reshape(3, -1).T
+        return (
+            project(directions, _intrinsics(frame), np.diag([1, -1, 1, 1]), frame.sparse.shape) > 0
+        )
+
+    return pattern
+
+
+def random_points(count: int) -> Pattern:
+    """`count` different labelled pixels, or all if there are fewer."""
+
+    def pattern(frame: Frame, rng: Rng) -> np.ndarray:
+        labelled, mask = np.flatnonzero(_dense(frame)), np.zeros(frame.sparse.shape, bool)
+        mask.put(rng.choice(labelled, min(count, len(labelled)), replace=False), True)
+        return mask
+
+    return pattern
+
+
+def _dense(frame: Frame) -> np.ndarray:
+    return np.zeros_like(frame.sparse) if frame.depth is None else frame.depth
+
+
+@dataclasses.dataclass(frozen=True)
+class Sparsifier:
+    """Replaces a frame's input with points drawn from its dense depth.
+
+    Attributes:
+        pattern: Where the sensor measures.
+        artefacts: "none" reads the label there. "lidar_view" reads the source's view from the
+            LiDAR and moves those points into the image, as SynthProj does. "imagined" does so
+            with a view made from the label, for a source that has none.
+        mounts: For "imagined", the LiDAR's positions to draw from (right, up, ahead; metres).
+        focal: In pixels, for frames without intrinsics.
+        max_range: Drops points beyond this many metres, and labels a tenth further; 0 for none.
+        label_window: Drops labels without a point in a square this wide; 0 for none.
+    """
+
+    pattern: Pattern
+    artefacts: str = "none"
+    mounts: Sequence[tuple[float, float, float]] = ()
+    focal: float = 0.0
+    max_range: float = 0.0
+    label_window: int = 0
+
+    def _measure(self, frame: Frame, rng: Rng) -> np.ndarray:
+        mask, depth = self.pattern(frame, rng), _dense(frame)
+        if self.artefacts == "none":
+            return depth * mask
+        intrinsics, view = _intrinsics(frame), frame.lidar_view
+        if self.artefacts == "imagined":
+            mount = self.mounts[rng.integers(len(self.mounts))]
+            view = LidarView(imagine_lidar_view(depth, intrinsics, mount), mount)
+        if view is None:
+            raise InputError(
+                f"frame {frame.name} has no view from the LiDAR; use artefacts=imagined"
+            )
+        sparse = to_camera(view.depth * mask, intrinsics, view.mount)
+        if self.artefacts == "imagined":
+            # Twice moved and rounded, a visible point is a little off its surface. Put it back.
+            sparse = np.where(np.abs(sparse - depth) < 0.1 * sparse, depth, sparse)
+        return sparse
+
+    def __call__(self, frame: Frame, rng: Rng) -> Frame:
+        if frame.intrinsics is None and self.focal:
+            frame = frame._replace(intrinsics=pinhole(frame.sparse.shape, self.focal))
+        sparse, depth = self._measure(frame, rng), _dense(frame)
+        if self.max_range:
+            sparse, depth = (
+                sparse * (sparse <= self.max_range),
+                depth * (depth <= 1.1 * self.max_range),
+            )
+        if self.label_window:
+            depth = depth * cv2.dilate(np.uint8(sparse > 0), np.ones((self.label_window,) * 2))
+        return frame._replace(sparse=sparse, depth=depth, lidar_view=None)
+
+
+@dataclasses.dataclass(frozen=True)
+class SparsifiedSource:
+    """A dense source with one fixed draw of points per frame, for scoring or as a target.
+
+    Drawing again and again would reveal the labels, of which there are none without `labels`.
+    """
+
+    source: Source
+    sparsifier: Sparsifier
+    labels: bool
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __getitem__(self, index: int) -> Frame:
+        frame = self.sparsifier(self.source[index], np.random.default_rng(range(len(self))[index]))
+        return frame if self.labels else frame._replace(depth=None)
+
+    def fingerprint(self) -> str:
+        return self.source.fingerprint()

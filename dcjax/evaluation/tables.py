@@ -1,0 +1,58 @@
+"""Scores side by side, always with the yardstick."""
+
+from collections.abc import Mapping
+
+import rich.box
+import rich.console
+import rich.table
+
+from dcjax.evaluation.metrics import Scores
+
+YARDSTICK = "IP-Basic"
+# Heading, key and decimals. A thousand times our units are those of KITTI's leaderboard.
+_ERRORS = (
+    ("RMSE mm", "rmse", 1),
+    ("MAE mm", "mae", 1),
+    ("iRMSE 1/km", "irmse", 3),
+    ("iMAE 1/km", "imae", 3),
+)
+
+
+def result_rows(results: Mapping[str, Scores]) -> list[list[str]]:
+    """A table of errors, with its heading row. The yardstick must be among the results."""
+    rows = [["", *(heading for heading, _, _ in _ERRORS), "RMSE ratio", "MAE ratio"]]
+    for title, scores in results.items():
+        errors = [f"{1000 * scores[key]:.{decimals}f}" for _, key, decimals in _ERRORS]
+        bases = [(scores[key], results[YARDSTICK][key]) for key in ("rmse", "mae")]
+        rows.append([title, *errors, *(f"{a / b:.3f}" if b else "-" for a, b in bases)])
+    return rows
+
+
+def ranking_rows(results: Mapping[str, Scores]) -> list[list[str]]:
+    """A table of AUSE and AURG for the results that have a confidence; empty if none has."""
+    keys = [(area, metric) for metric in ("rmse", "mae") for area in ("ause", "aurg")]
+    rows = [
+        [title, *(f"{scores[f'{area}_{metric}']:.4f}" for area, metric in keys)]
+        for title, scores in results.items()
+        if "ause_rmse" in scores
+    ]
+    return rows and [["", *(f"{area.upper()} {metric.upper()} m" for area, metric in keys)], *rows]
+
+
+def result_caption(results: Mapping[str, Scores]) -> str:
+    frames, unlabelled = (int(results[YARDSTICK][key]) for key in ("frames", "unlabelled"))
+    left_out = f"; {unlabelled} without labels left out" if unlabelled else ""
+    return f"Mean over {frames} frames{left_out}. Ratios are to {YARDSTICK}."
+
+
+def print_rows(rows: list[list[str]]) -> None:
+    """Prints a heading row and the rest as a Markdown table, whole however narrow the terminal."""
+    table = rich.table.Table(box=rich.box.MARKDOWN)
+    for number, heading in enumerate(rows[0]):
+        table.add_column(heading, justify="right" if number else "left")
+    for row in rows[1:]:
+        table.add_row(*row)
+    console = rich.console.Console(markup=False, emoji=False, width=1000)
+    with console.capture() as text:
+        console.print(table)
+    print(f"\n{text.get().strip()}\n")

@@ -1,0 +1,56 @@
+"""The supervised task on the labelled source, which every stage trains."""
+
+import dataclasses
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from dcjax.methods.stage import Batch, unit_rgb
+from dcjax.methods.style import transfer_style
+from dcjax.networks import Network, Prediction
+from dcjax.networks.losses import absolute, masked_mean
+
+LOSSES = "own", "berhu"
+
+
+def berhu(depth: Array, truth: Array) -> Array:
+    """SynthProj's source loss: |e| up to c, a twentieth of the largest error, and quadratic above."""
+    error = absolute(jnp.where(truth > 0, depth - truth, 0))
+    # The floor keeps a batch without error, or without labels, from dividing by zero.
+    c = lax.stop_gradient(jnp.maximum(0.05 * error.max(), 1e-6))
+    return masked_mean(jnp.where(error <= c, error, (error**2 + c**2) / (2 * c)), truth > 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class SourceTask:
+    """A network, and how the source supervises it.
+
+    Attributes:
+        network: The depth network.
+        style: Whether source images take the style of the batch's target images (Eq. 17).
+        loss_name: "own" for the network's own loss, or "berhu".
+        steps_per_epoch: For a network whose loss changes with the epoch.
+        first_epoch: Epochs that its weights had been trained for before step 0.
+    """
+
+    network: Network
+    style: bool = True
+    loss_name: str = "own"
+    steps_per_epoch: float = 1.0
+    first_epoch: float = 0.0
+
+    def epoch(self, step: Array) -> Array:
+        return self.first_epoch + step / self.steps_per_epoch
+
+    def inputs(self, batch: Batch) -> tuple[Array, Array]:
+        """The source's images in 0..1 and its sparse depth."""
+        rgb = unit_rgb(batch["source"]["rgb"])
+        if self.style:
+            rgb = transfer_style(rgb, unit_rgb(batch["target"]["rgb"]))
+        return rgb, batch["source"]["sparse"]
+
+    def loss(self, prediction: Prediction, batch: Batch, step: Array) -> Array:
+        truth, epoch = batch["source"]["depth"], self.epoch(step)
+        if self.loss_name == "berhu":
+            return self.network.over_outputs(lambda depth: berhu(depth, truth), prediction, epoch)
+        return self.network.loss(prediction, truth, epoch)

@@ -1,0 +1,34 @@
+"""Training on the source's labels alone: the baseline, and the control for any adaptation."""
+
+import dataclasses
+
+import optax
+from jax import Array
+
+from dcjax.methods import stage
+from dcjax.methods.source_task import SourceTask
+from dcjax.methods.stage import Batch, Metrics, State, Tree
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Supervised:
+    """A batch has a labelled "source", and a "target" only if the task takes its style."""
+
+    task: SourceTask
+    optimizer: optax.GradientTransformation
+
+    @property
+    def domains(self) -> tuple[str, ...]:
+        return ("source", "target") if self.task.style else ("source",)
+
+    def init(self, state: State, key: Array) -> State:
+        return stage.start_optimizers(state, {"student": self.optimizer})
+
+    def step(self, state: State, batch: Batch, key: Array) -> tuple[State, Metrics]:
+        def objective(student: Tree) -> tuple[Array, Metrics, Tree]:
+            inputs = self.task.inputs(batch)
+            prediction, statistics = stage.predict(self.task.network, student, *inputs, key)
+            loss = self.task.loss(prediction, batch, state.step)
+            return loss, {"supervised": loss}, statistics
+
+        return stage.descend(objective, state, {"student": self.optimizer})

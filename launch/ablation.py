@@ -1,0 +1,121 @@
+"""DCPlugin's main ablation at CPU scale: simulated streets without projection artefacts to KITTI.
+
+python launch/ablation.py --target KITTI --eval KITTI [--workdir runs/ablation] [--seeds 0 1 2]
+
+The source has exact depth, sampled with the target's masks, as Virtual KITTI is in the paper. For
+each seed, every variant starts from one Stage I and takes the same steps. Run it again to resume.
+"""
+
+import argparse
+import statistics
+import sys
+from pathlib import Path
+from typing import Any
+
+import jax
+from ml_collections import ConfigDict
+
+import dcjax
+from dcjax.console import progress, say
+from dcjax.data.images import encode_png
+from dcjax.data.simulated import SimulatedSource
+from dcjax.evaluation.tables import YARDSTICK, print_rows
+from dcjax.files import write_atomically, write_json
+from dcjax.simulator.camera import LOOKS, Camera
+from dcjax.simulator.lidar import LIDARS
+from dcjax.simulator.rig import Rig
+
+# Folder, title, and the settings that differ from the paper's Stage II.
+VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "control": ("Source only, equal steps (control)", {"stage2.method": "supervised"}),
+    "points": ("Eq. 23 alone", {"stage2.confidence": "uniform", "stage2.pseudo_weight": 0.0}),
+    "uniform": ("Plain student and teacher", {"stage2.confidence": "uniform"}),
+    "unrefined": ("DCPlugin without refinement", {"stage2.plugin_weight": 1.0}),
+    "paper": ("DCPlugin", {}),
+    "synthproj": ("SynthProj's reliable points", {"stage2.method": "synthproj"}),
+    "withheld": ("DCPlugin, withheld points (ours)", {"stage2.withhold": 0.15, "stage2.tolerance": 0.1}),
+    "imagined": (
+        "Source only, imagined see-through points (ours)",
+        {"stage2.method": "supervised", "data.source.sparsifier.artefacts": "imagined"},
+    ),
+}
+_FOCAL = 721.5
+
+
+def render_source(folder: Path, frames: int) -> None:
+    """Writes the streets as a plain folder, once: reading is ten times faster than rendering."""
+    camera = Camera((352, 1216), _FOCAL, horizon=162.0)  # Where the middle of KITTI's has it.
+    streets = SimulatedSource(Rig(camera, LOOKS["day"], LIDARS["vlp16"], ((0, 0, 0),), 0, 0), frames)
+    for part in ("rgb", "depth"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    with progress("Rendering", frames) as advance:
+        for index in range(frames):
+            rgb, depth = (folder / part / f"{index:04}.png" for part in ("rgb", "depth"))
+            if not depth.exists():
+                frame = streets[index]
+                write_atomically(rgb, encode_png(frame.rgb))
+                dcjax.write_depth(depth, frame.depth, "cm")
+            advance()
+
+
+def make_config(options: argparse.Namespace, seed: int) -> ConfigDict:
+    config = dcjax.config.load_config("sim_kitti")
+    config.update(seed=seed, evaluate_every=0)
+    config.data.source.update(root=str(options.workdir / "source"), encoding="cm")
+    config.data.source.sparsifier.update(pattern="masks", focal=_FOCAL, max_range=85.0, label_window=41)
+    config.data.target.root, config.data.eval.root = options.target, options.eval
+    config.stage1.steps, config.stage2.steps = options.steps
+    config.stage2.update(supervised_weight=2.0, points_weight=2.0, withhold=0.0, tolerance=0.0)
+    return config
+
+
+def run_seed(options: argparse.Namespace, seed: int) -> dict[str, dict[str, float]]:
+    folder, config = options.workdir / f"seed{seed}", make_config(options, seed)
+    config.stage2.update(steps=0, epochs=0)
+    say(f"Seed {seed}: Stage I")
+    yardstick, first = dcjax.train(config, folder / "stage1").results.values()
+    results = {YARDSTICK: yardstick, "Stage I": first}
+    for name in options.variants:
+        title, settings = VARIANTS[name]
+        config = make_config(options, seed)
+        config.initial_model = str(folder / "stage1")
+        config.stage1.update(steps=0, epochs=0)
+        config.update_from_flattened_dict(settings)
+        say(f"Seed {seed}: {title}")
+        *_, results[title] = dcjax.train(config, folder / name).results.values()
+    return results
+
+
+def summary(by_seed: list[dict[str, dict[str, float]]]) -> list[list[str]]:
+    rows = [["", "RMSE mm", "RMSE by seed", "MAE mm", "MAE by seed"]]
+    for title in by_seed[0]:
+        rows.append([title])
+        for key in ("rmse", "mae"):
+            values = [1000 * results[title][key] for results in by_seed]
+            rows[-1] += [f"{statistics.mean(values):.1f}", ", ".join(f"{x:.0f}" for x in values)]
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--target", required=True, help="KITTI, or a plain folder of its frames")
+    parser.add_argument("--eval", required=True, help="the same, with labels")
+    parser.add_argument("--workdir", type=Path, default=Path("runs/ablation"))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
+    parser.add_argument("--steps", type=int, nargs=2, default=(1000, 300), help="of each stage")
+    parser.add_argument("--frames", type=int, default=150, help="of the source")
+    options = parser.parse_args()
+    # Seeds share their compiled steps.
+    jax.config.update("jax_compilation_cache_dir", str(options.workdir / "compiled"))
+    try:
+        render_source(options.workdir / "source", options.frames)
+        by_seed = [run_seed(options, seed) for seed in options.seeds]
+    except dcjax.InputError as error:
+        sys.exit(f"error: {error}")
+    write_json(options.workdir / "results.json", dict(zip(options.seeds, by_seed, strict=True)))
+    print_rows(summary(by_seed))
+
+
+if __name__ == "__main__":
+    main()
