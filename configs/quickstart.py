@@ -1,4 +1,4 @@
-"""From one simulated car to another, at dusk and with another LiDAR. Needs no files.
+"""From a simulated car with 32 beams by day to one with 64 on a higher mount at dusk.
 
 python -m dcjax.main --config=configs/quickstart.py
 """
@@ -10,15 +10,14 @@ from dcjax.config import load_config
 
 def get_config() -> ConfigDict:
     config = load_config("sim_kitti")
-    config.data.update(crop=(64, 192), rows=0)
     for role, frames in (("source", 120), ("target", 80), ("eval", 30)):
         settings = config.data[role]
         settings.update(layout="auto", encoding="")
         settings.simulator.update(frames=frames, size=(96, 384), focal=300.0, horizon=24.0)
         if role == "source":
-            settings.simulator.update(lidar="hdl64", label_sweeps=5)
+            settings.simulator.update(lidar="hdl32", label_sweeps=5)
         else:
-            settings.simulator.update(look="dusk", lidar="hdl32", mounts=((0.0, 0.4, -0.6),))
+            settings.simulator.update(look="dusk", lidar="hdl64", mounts=((0.0, 0.4, -0.6),))
     config.stage1.steps, config.stage2.steps = 500, 400
     config.stage2.optimizer.learning_rate = 3e-3
     config.evaluate_every = config.checkpoint_every = 250

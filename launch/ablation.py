@@ -33,7 +33,10 @@ VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     "unrefined": ("DCPlugin without refinement", {"stage2.plugin_weight": 1.0}),
     "paper": ("DCPlugin", {}),
     "synthproj": ("SynthProj's reliable points", {"stage2.method": "synthproj"}),
-    "withheld": ("DCPlugin, withheld points (ours)", {"stage2.withhold": 0.15, "stage2.tolerance": 0.1}),
+    "withheld": (
+        "DCPlugin, withheld points (ours)",
+        {"stage2.withhold": 0.15, "stage2.tolerance": 0.1},
+    ),
     "imagined": (
         "Source only, imagined see-through points (ours)",
         {"stage2.method": "supervised", "data.source.sparsifier.artefacts": "imagined"},
@@ -45,7 +48,9 @@ _FOCAL = 721.5
 def render_source(folder: Path, frames: int) -> None:
     """Writes the streets as a plain folder, once: reading is ten times faster than rendering."""
     camera = Camera((352, 1216), _FOCAL, horizon=162.0)  # Where the middle of KITTI's has it.
-    streets = SimulatedSource(Rig(camera, LOOKS["day"], LIDARS["vlp16"], ((0, 0, 0),), 0, 0), frames)
+    streets = SimulatedSource(
+        Rig(camera, LOOKS["day"], LIDARS["vlp16"], ((0, 0, 0),), 0, 0), frames
+    )
     for part in ("rgb", "depth"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     with progress("Rendering", frames) as advance:
@@ -62,7 +67,9 @@ def make_config(options: argparse.Namespace, seed: int) -> ConfigDict:
     config = dcjax.config.load_config("sim_kitti")
     config.update(seed=seed, evaluate_every=0)
     config.data.source.update(root=str(options.workdir / "source"), encoding="cm")
-    config.data.source.sparsifier.update(pattern="masks", focal=_FOCAL, max_range=85.0, label_window=41)
+    config.data.source.sparsifier.update(
+        pattern="masks", focal=_FOCAL, max_range=85.0, label_window=41
+    )
     config.data.target.root, config.data.eval.root = options.target, options.eval
     config.stage1.steps, config.stage2.steps = options.steps
     config.stage2.update(supervised_weight=2.0, points_weight=2.0, withhold=0.0, tolerance=0.0)

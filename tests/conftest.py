@@ -1,7 +1,22 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
+import jax
+import numpy as np
 import pytest
+from helpers import ROOT, make_carla, make_folder, make_kitti, make_vkitti
+
+from dcjax.cli import main
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(tmp_path_factory):
+    """Many tests compile the same steps. The cache is new in every run of the tests."""
+    folder = str(tmp_path_factory.mktemp("compiled"))
+    jax.config.update("jax_compilation_cache_dir", folder)
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +25,50 @@ def shared():
     if not os.environ.get("DCJAX_TEST_DATA"):
         pytest.skip("DCJAX_TEST_DATA is not set")
     return Path(os.environ["DCJAX_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def trees(tmp_path_factory):
+    """A few frames in each data set's native layout."""
+    root = tmp_path_factory.mktemp("trees")
+    makers = {
+        "kitti": make_kitti,
+        "vkitti": make_vkitti,
+        "carla": make_carla,
+        "folder": make_folder,
+    }
+    return {name: make(root / name) for name, make in makers.items()}
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs `dcjax ARGUMENTS` and returns what it printed. Bad input raises SystemExit."""
+
+    def run(*arguments):
+        main([str(argument) for argument in arguments])
+        return "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def python(compilation_cache):
+    """Starts a new interpreter in the checkout, with as many virtual devices as asked."""
+
+    def start(*arguments, devices=1):
+        settings = {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+        return subprocess.Popen(
+            [sys.executable, *map(str, arguments)],
+            cwd=ROOT,
+            env=os.environ | settings | {"JAX_COMPILATION_CACHE_DIR": compilation_cache},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    return start

@@ -49,7 +49,8 @@ def _starting_point(
     elif plugin and not runs(config.stage1):
         has = describe(model.plugin)["options"] if model.plugin else "none"
         raise InputError(
-            f"{config.initial_model}: config.plugin differs from its plugin ({has}); match it or run Stage I"
+            f"{config.initial_model}: config.plugin differs from its plugin ({has}); "
+            "match it or run Stage I"
         )
     return variables, model.origin.get("epoch", 0.0)
 
@@ -114,7 +115,7 @@ def train(config: ConfigDict | StrPath, workdir: StrPath) -> Run:
         config = load_config(str(config))
     workdir = Path(workdir).expanduser()
     earlier = read_run(workdir)
-    job = build_job(config, earlier and earlier["batch_size"])
+    job = build_job(config, earlier["batch_size"] if earlier else None)
     settings = json.loads(json.dumps(config.to_dict(), default=describe))
     identity = {
         f"config.{name}": value

@@ -19,7 +19,7 @@ _SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE
 
 def flatten(settings: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:
     """Nested settings under dotted names."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         nested = isinstance(value, Mapping | ConfigDict)
         flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
@@ -56,7 +56,7 @@ def override(config: ConfigDict, flags: Mapping[str, str]) -> None:
 
 
 def locate(name: str) -> tuple[Path, str]:
-    """The file and the variant (or "") of `file.py`, `file.py:variant` or a shipped config's name."""
+    """The file and the variant (or "") of a path or a built-in name, with `:variant` or not."""
     stem, colon, variant = name.rpartition(":")
     if not colon or "/" in variant or "\\" in variant:  # A Windows drive's colon is no variant.
         stem, variant = name, ""

@@ -32,7 +32,9 @@ class CarlaSource(FileSource):
         check_same_size({self.lidar_views[instant]: view, str(self.frames[index].rgb): frame.rgb})
         size = min(view.shape[0], _SIZE[0]), min(view.shape[1], _SIZE[1])
         focal = view.shape[1] / 2  # The field of view is 90 degrees.
-        rgb, sparse, depth, view = (centre_crop(x, size) for x in (*frame[1:4], view))
+        assert frame.depth is not None  # `pair` keeps only labelled frames of a dense source.
+        arrays = frame.rgb, frame.sparse, frame.depth, view
+        rgb, sparse, depth, view = (centre_crop(array, size) for array in arrays)
         lidar_view = LidarView(view, _MOUNTS[camera])
         return Frame(frame.name, rgb, sparse, depth, pinhole(size, focal), lidar_view)
 

@@ -21,7 +21,7 @@ def _first_folder(*candidates: Path) -> Path | None:
 
 
 def frame_name(stem: str) -> str:
-    """What a selected frame's files have in common: <drive>_<kind>_<frame>_<camera> less its kind."""
+    """What a selected frame's files share: <drive>_<kind>_<frame>_<camera> less its kind."""
     return re.sub("_sync_(image|velodyne_raw|groundtruth_depth)_", "_sync_", stem, count=1)
 
 
@@ -63,7 +63,7 @@ def _drives(root: Path, split: str, labels: bool, raw: Path | None) -> list[Fram
     if raw is None:
         return pair(root, None, sparse, depth)
 
-    rgb = {}
+    rgb: dict[str, str] = {}
     for drive, camera in sorted({tuple(name.split("/")[:2]) for name in sparse}):
         parents = raw / drive[:10], raw / "raw" / drive[:10], raw / split
         if folder := _first_folder(*(parent / drive / camera / "data" for parent in parents)):

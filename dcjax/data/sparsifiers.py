@@ -32,16 +32,18 @@ def borrowed_masks(lender: Source) -> Pattern:
     As in SynthProj, each folder (a KITTI drive) is equally likely, and of KITTI's two cameras only
     the left lends, since it is nearly at the LiDAR.
     """
-    groups: list[Sequence[int]] = [range(len(lender))]
+    groups = [np.arange(len(lender))]
     if isinstance(lender, FileSource):
         folders = [files.name.rpartition("/")[0] for files in lender.frames]
         left = [i for i, folder in enumerate(folders) if not folder.endswith("/image_03")]
-        ordered = sorted(left or groups[0], key=folders.__getitem__)
-        groups = [list(group) for _, group in itertools.groupby(ordered, folders.__getitem__)]
+        ordered = sorted(left or range(len(folders)), key=folders.__getitem__)
+        groups = [
+            np.array(list(group)) for _, group in itertools.groupby(ordered, folders.__getitem__)
+        ]
 
     def pattern(frame: Frame, rng: Rng) -> np.ndarray:
         group = groups[rng.integers(len(groups))]
-        return centre_crop(lender[group[rng.integers(len(group))]].sparse > 0, frame.sparse.shape)
+        return centre_crop(lender[int(rng.choice(group))].sparse > 0, frame.sparse.shape)
 
     return pattern
 
@@ -101,7 +103,7 @@ class Sparsifier:
             return depth * mask
         intrinsics, view = _intrinsics(frame), frame.lidar_view
         if self.artefacts == "imagined":
-            mount = self.mounts[rng.integers(len(self.mounts))]
+            mount = self.mounts[int(rng.integers(len(self.mounts)))]
             view = LidarView(imagine_lidar_view(depth, intrinsics, mount), mount)
         if view is None:
             raise InputError(
@@ -123,7 +125,9 @@ class Sparsifier:
                 depth * (depth <= 1.1 * self.max_range),
             )
         if self.label_window:
-            depth = depth * cv2.dilate(np.uint8(sparse > 0), np.ones((self.label_window,) * 2))
+            depth = depth * cv2.dilate(
+                (sparse > 0).astype(np.uint8), np.ones((self.label_window,) * 2)
+            )
         return frame._replace(sparse=sparse, depth=depth, lidar_view=None)
 
 

@@ -27,7 +27,7 @@ def areas(curves: Curves) -> dict[str, float]:
 
     Both are in metres and not normalised, as in the DCPlugin paper's Table 5.
     """
-    scores = {}
+    scores: dict[str, float] = {}
     for name, pair in curves.items():
         ranked, oracle = np.trapezoid(pair, REMOVED)
         scores |= {

@@ -17,7 +17,7 @@ _SKY = np.float32(1e4)  # Metres. The sky is a background too, though it returns
 def to_camera(view: np.ndarray, intrinsics: np.ndarray, mount: Sequence[float]) -> np.ndarray:
     """Moves the points of a LiDAR's view (H, W) into the image.
 
-    There is no test for occlusion: background that lands on foreground is the artefact of real rigs.
+    There is no test for occlusion: background that lands on foreground is real rigs' artefact.
     """
     right, up, ahead = mount
     shift = np.c_[np.eye(3), (right, -up, ahead)]
@@ -35,7 +35,9 @@ def imagine_lidar_view(
     view = to_camera(np.where(depth > 0, depth, _SKY), intrinsics, [-axis for axis in mount])
     for size in (3, 7, 15, 31, 63, 127):
         # A window that closes a gap reaches both of its sides, so its maximum is the background.
-        closed = cv2.morphologyEx(np.uint8(view > 0), cv2.MORPH_CLOSE, np.ones((size, size)))
+        closed = cv2.morphologyEx(
+            (view > 0).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((size, size))
+        )
         view = np.where(
             (view == 0) & (closed > 0), cv2.dilate(view, np.ones((2 * size - 1,) * 2)), view
         )

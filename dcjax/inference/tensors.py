@@ -4,6 +4,7 @@ import argparse
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -13,6 +14,15 @@ from dcjax.errors import InputError
 
 Tensors = dict[str, np.ndarray]
 MAX_BYTES = 4_000_000_000  # GuideNet with its optimiser's state is 0.9 GB.
+# Trainers save their arguments and NumPy scores beside the weights. Building these runs no code.
+_SCALAR: Any = np.float64().__reduce__()[0]
+_PLAIN_DATA = [
+    argparse.Namespace,
+    _SCALAR,
+    (_SCALAR, "numpy.core.multiarray.scalar"),  # Its name before NumPy 2.
+    np.dtype,
+    *(type(np.dtype(kind)) for kind in (np.float32, np.float64, np.int64)),
+]
 
 
 def _check_size(path: Path) -> None:
@@ -38,8 +48,7 @@ def _read_pickled(path: Path) -> Tensors:
         raise InputError(f"{path}: reading this needs PyTorch: pip install torch") from error
 
     try:
-        # NLSPN's trainer saves its arguments beside the weights; they are plain attributes.
-        with torch.serialization.safe_globals([argparse.Namespace]):
+        with torch.serialization.safe_globals(_PLAIN_DATA):
             stored = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # A damaged file raises whatever the byte at fault leads to.
         found = re.search(r"GLOBAL (\S+)", str(error))

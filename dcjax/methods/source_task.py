@@ -1,6 +1,7 @@
 """The supervised task on the labelled source, which every stage trains."""
 
 import dataclasses
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -14,7 +15,7 @@ LOSSES = "own", "berhu"
 
 
 def berhu(depth: Array, truth: Array) -> Array:
-    """SynthProj's source loss: |e| up to c, a twentieth of the largest error, and quadratic above."""
+    """SynthProj's source loss: |e| up to a twentieth of the largest error, quadratic above."""
     error = absolute(jnp.where(truth > 0, depth - truth, 0))
     # The floor keeps a batch without error, or without labels, from dividing by zero.
     c = lax.stop_gradient(jnp.maximum(0.05 * error.max(), 1e-6))
@@ -39,7 +40,7 @@ class SourceTask:
     steps_per_epoch: float = 1.0
     first_epoch: float = 0.0
 
-    def epoch(self, step: Array) -> Array:
+    def epoch(self, step: Any) -> Any:
         return self.first_epoch + step / self.steps_per_epoch
 
     def inputs(self, batch: Batch) -> tuple[Array, Array]:

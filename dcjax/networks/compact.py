@@ -36,7 +36,7 @@ def _pixels(phases: Array) -> Array:
 
 
 def _edges(rgb: Array) -> list[Array]:
-    """Vertical and horizontal contrast relative to that nearby, which depends little on the look."""
+    """Vertical and horizontal contrast relative to that nearby: much the same in any light."""
     padded = jnp.pad(
         jnp.log(jnp.moveaxis(rgb, -1, 0) + 0.1), [(0, 0), (0, 0), (0, 1), (0, 1)], "edge"
     )

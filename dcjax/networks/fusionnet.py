@@ -1,6 +1,7 @@
 """FusionNet (Van Gansbeke et al., MVA 2019): a global and a local branch, fused by confidence."""
 
 import functools
+from collections.abc import Callable
 
 import flax.linen as nn
 import jax
@@ -64,7 +65,7 @@ class _ErfNet(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> tuple[Array, Array, Array]:
         x = _Down(16, name="encoder.initial_block")(x, train)
-        layers = [
+        layers: list[Callable[..., nn.Module]] = [
             functools.partial(_Down, 64),
             *[functools.partial(_Factorised, 1, 0.03)] * 5,
             functools.partial(_Down, 128),

@@ -15,7 +15,7 @@ from dcjax.networks.resnet import BasicBlock, ResNetStage
 _MEAN = np.array([90.995, 96.2278, 94.3213], np.float32)
 _DEVIATION = np.array([79.2382, 80.5267, 82.1483], np.float32)
 _WIDTHS = 32, 64, 128, 256, 256, 256  # At full size and after each halving.
-# The authors cut the normal at two deviations and, unlike Flax, do not widen it to make up for that.
+# The authors cut the normal at two deviations and, unlike Flax, do not widen it to make up.
 _INIT = nn.initializers.variance_scaling(2.6 * 0.87963**2, "fan_in", "truncated_normal")
 _conv = functools.partial(Conv, kernel_init=_INIT)
 
@@ -34,10 +34,15 @@ class _Up(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
-        options = {"transposed": True, "use_bias": False, "kernel_init": TORCH_KERNEL_INIT}
-        return nn.relu(
-            batch_norm(Conv(self.features, stride=2, name="conv", **options)(x), "bn", train)
+        conv = _conv(
+            self.features,
+            stride=2,
+            transposed=True,
+            use_bias=False,
+            kernel_init=TORCH_KERNEL_INIT,
+            name="conv",
         )
+        return nn.relu(batch_norm(conv(x), "bn", train))
 
 
 class _Guide(nn.Module):

@@ -1,5 +1,7 @@
 """NLSPN (Park et al., ECCV 2020): a ResNet U-Net whose depth is refined by propagation."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -17,6 +19,7 @@ _MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 _BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3)}
 _RESNET_INIT = nn.initializers.variance_scaling(2, "fan_out", "normal")
+_conv = functools.partial(Conv, kernel_init=TORCH_KERNEL_INIT)
 
 
 def _leaky(x: Array) -> Array:
@@ -35,7 +38,7 @@ def _biased(x: Array, features: int, name: str) -> Array:
     def bias_init(key: Array, shape: tuple[int]) -> Array:
         return jax.random.uniform(key, shape, minval=-bound, maxval=bound)
 
-    return Conv(features, kernel_init=TORCH_KERNEL_INIT, bias_init=bias_init, name=f"{name}.0")(x)
+    return _conv(features, bias_init=bias_init, name=f"{name}.0")(x)
 
 
 class Nlspn(Network):
@@ -59,8 +62,7 @@ class Nlspn(Network):
     @nn.compact
     def __call__(self, rgb: Array, sparse: Array, *, train: bool) -> Prediction:
         def layer(x: Array, features: int, name: str, stride: int = 1, up: bool = False) -> Array:
-            options = {"transposed": up, "use_bias": False, "kernel_init": TORCH_KERNEL_INIT}
-            x = Conv(features, stride=stride, name=f"{name}.0", **options)(x)
+            x = _conv(features, stride=stride, transposed=up, use_bias=False, name=f"{name}.0")(x)
             return _leaky(batch_norm(x, f"{name}.1", train))
 
         colour = _biased((rgb - _MEAN) / _DEVIATION, 48, "conv1_rgb")

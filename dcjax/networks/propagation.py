@@ -45,7 +45,7 @@ def sampler(offsets: Array) -> Callable[[Array], Array]:
 
 
 class Propagation(nn.Module):
-    """Mixes each depth with eight learned neighbours, `steps` times; see `Nlspn` for the options."""
+    """Mixes each depth with eight learned neighbours, `steps` times. `Nlspn` has the options."""
 
     legacy: bool
     preserve_input: bool

@@ -50,9 +50,8 @@ def _hit_ground(scene: Scene, rays: Rays) -> tuple[np.ndarray, np.ndarray]:
 
 def _slab(origin: float, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where rays enter and leave the interval -1..1."""
-    step = 1 / direction
-    middle, half = -origin * step, np.abs(step)
-    return middle - half, middle + half
+    first, second = (-1 - origin) / direction, (1 - origin) / direction
+    return np.minimum(first, second), np.maximum(first, second)
 
 
 def _ball(origin: list[float], direction: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -112,7 +112,7 @@ def _pole(rng: Rng) -> list[Shape]:
 
 def _clutter(rng: Rng) -> list[Shape]:
     size = rng.uniform(0.3, 2), rng.uniform(0.4, 2.2), rng.uniform(0.3, 2)
-    return [_standing(Form(rng.integers(2)), 0, 0, 0, size, _paint(rng))]
+    return [_standing(Form(int(rng.integers(2))), 0, 0, 0, size, _paint(rng))]
 
 
 def _building(rng: Rng) -> list[Shape]:

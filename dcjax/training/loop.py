@@ -56,7 +56,7 @@ def _means(window: list[Metrics]) -> dict[str, float]:
 
 
 def begin(job: Job, index: int, state: State | None, initial: Tree, seed: int) -> State:
-    """The state at the start of a phase: from the last phase's, or else from `initial` and chance."""
+    """The state at the start of a phase: from the last one's, or from `initial` and chance."""
     # This generator's random numbers compile several times faster than the default's.
     network_key, key = jax.random.split(jax.random.key(seed, impl="rbg"))
     if state is None:

@@ -10,7 +10,7 @@ SCHEDULES = "constant", "cosine"
 
 
 def _matrices(params: Tree) -> Tree:
-    """Tells Muon to read each kernel as (everything else, outputs), and to leave the rest to Adam."""
+    """Tells Muon to read each kernel as (everything else, outputs), and leave the rest to Adam."""
 
     def axes(leaf: jax.Array) -> optax.contrib.MuonDimensionNumbers | None:
         if leaf.ndim < 2 or leaf.shape[-1] == 1:

@@ -1,0 +1,152 @@
+"""Settings, and the paper's configs."""
+
+import runpy
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from helpers import ROOT, records
+
+from dcjax.config import load_config
+from dcjax.config.job import build_job
+from dcjax.config.loading import override
+from dcjax.training.loop import begin
+
+PAPER = [
+    f"{s}_kitti:{n}" for s in ("carla", "vkitti") for n in ("fusionnet", "msg_chn", "guidenet")
+]
+SWITCHES = [
+    "plugin.kind=E",
+    "plugin.kind=unet",
+    "plugin.kind=vit",
+    "plugin.token=false style=false",
+    "plugin.kind=none stage2.confidence=uniform",
+    "stage2.pseudo_weight=0",
+    "stage2.plugin_weight=1",
+    "stage2.plugin_weight=0",
+    "stage2.confidence=oracle",
+    "stage2.refinement=flip_jitter",
+    "stage2.refinement=style",
+    "stage2.withhold=0.2 stage2.tolerance=0.1",
+    "stage2.method=supervised",
+    "data.source.sparsifier.artefacts=imagined",
+]
+
+
+def roots(name, trees):
+    source = {"carla": "carla", "synthproj": "carla", "vkitti": "vkitti", "kitti": "kitti"}
+    found = {"data.target.root": trees["kitti"], "data.eval.root": trees["kitti"]}
+    if kind := source.get(name.replace(":", "_").split("_")[0]):
+        found["data.source.root"] = trees[kind]
+    return {key: str(root) for key, root in found.items()}
+
+
+@pytest.mark.parametrize(
+    ("name", "switches"),
+    [
+        *((name, "") for name in (*PAPER, "synthproj", "sim_kitti", "quickstart")),
+        ("kitti_supervised", ""),
+        ("kitti_supervised:nlspn", "imagenet="),
+        *(("carla_kitti:msg_chn", switches) for switches in SWITCHES),
+    ],
+)
+def test_shapes_at_full_size(name, switches, trees):
+    config = load_config(name)
+    crop, config.data.crop = config.data.crop, (32, 64)
+    override(config, roots(name, trees) | dict(switch.split("=") for switch in switches.split()))
+    job, state = build_job(config), None
+    for index, phase in enumerate(job.phases):
+        batch = jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct((len(x), *crop, *x.shape[3:]), x.dtype),
+            job.batches(phase)[0],
+        )
+        state = jax.eval_shape(lambda state, index=index: begin(job, index, state, {}, 0), state)
+        assert ("depth" in batch.get("target", ())) == ("oracle" in switches)
+        if index == 0 and switches.startswith(("stage2", "data")):
+            continue  # The same Stage I as without the switch.
+        after, metrics = jax.eval_shape(phase.stage.step, state, batch, jax.random.key(0))
+        assert after == state
+        assert {value.shape for value in metrics.values()} == {()}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        n if n == "carla_kitti:msg_chn" else pytest.param(n, marks=pytest.mark.slow)
+        for n in (*PAPER, "synthproj")
+    ],
+)
+def test_the_papers_configs_run_shortened(name, trees, cli, tmp_path):
+    settings = {"data.crop": "32,64", "data.batch_size": 2, "plugin.layers": 1}
+    settings |= {"stage1.steps": 2, "stage2.steps": 2} | roots(name, trees)
+    flags = [f"--config.{key}={value}" for key, value in settings.items()]
+    assert "After Stage I" in cli("train", name, f"--workdir={tmp_path}/run", *flags)
+    lines = records(tmp_path / "run", "train")
+    assert [(line["stage"], line["skipped"]) for line in lines] == [("stage1", 0), ("stage2", 0)]
+    assert np.isfinite([line["rmse"] for line in records(tmp_path / "run", "eval")]).all()
+    shutil.rmtree(tmp_path / "run")  # GuideNet's checkpoints are gigabytes.
+
+
+def test_section_4_2():
+    def settings(name):
+        config = load_config(name)
+        first, second = config.stage1, config.stage2
+        weights = second.supervised_weight, second.points_weight, second.pseudo_weight
+        return first.epochs, first.optimizer.schedule, *weights
+
+    assert [settings(name) for name in PAPER] == [
+        (20, "constant", 2, 2, 1),
+        (30, "cosine", 0.12, 2, 1),
+        (20, "cosine", 1, 1, 0.5),
+        (20, "constant", 2, 2, 1),
+        (15, "cosine", 0.2, 2, 1),
+        (15, "cosine", 1, 1, 0.5),
+    ]
+
+
+def test_the_ablations_variants_are_valid_jobs():
+    for _, settings in runpy.run_path(str(ROOT / "launch" / "ablation.py"))["VARIANTS"].values():
+        config = load_config("smoke")
+        config.update_from_flattened_dict(settings)
+        assert len(build_job(config).phases) == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["smoke", "--config.stage1.step=3"], r"did you mean config\.stage1\.steps"),
+        (["smoke", "--config.stage1.steps=many"], "takes a value like 4"),
+        (["smoke", "--config.stage1.steps=1.5"], "takes a value like 4"),
+        (["smoke", "--config.stage1.steps=-1"], "must be 0 or more"),
+        (["smoke", "--config.seed=None"], r"config\.seed"),
+        (["smoke", "--config.style=no"], "takes a value like True"),
+        (["smoke", "--config.network=msgchn"], "must be one of compact"),
+        (["smoke", "--config.data.crop=(32,)"], "2 whole numbers"),
+        (["smoke", "--config.data.crop=64,64"], "smaller than the crop"),
+        (["smoke", "--config.plugin.kind=none"], "needs a plugin"),
+        (["smoke", "--config.stage2.momentum=2"], "between 0 and 1"),
+        (["smoke", "--config.data.target.root=nowhere"], "nowhere: no such folder"),
+        (["smoke", "--seed=1"], r"--config\.NAME=VALUE"),
+        (["smoky"], "built-in ones are carla_kitti"),
+        (["carla_kitti:nlspn"], "settings for fusionnet"),
+        (["carla_kitti"], r"(?s)source\.root.*project-adapt.*target\.root.*cvlibs.*eval\.root"),
+        (["vkitti_kitti:guidenet"], r"source\.root.*vkitti_2\.0\.3_rgb\.tar"),
+    ],
+)
+def test_mistakes_are_caught_before_any_work(arguments, message, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match=message):
+        cli("train", *arguments)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_typo_in_a_config_file_is_named_with_its_line(cli, tmp_path):
+    (path := tmp_path / "mine.py").write_text(
+        "from dcjax.config import load_config\n"
+        "def get_config():\n"
+        "    config = load_config('smoke')\n"
+        "    config.stage2.momentun = 0.9\n"
+    )
+    with pytest.raises(SystemExit, match=r"mine\.py, line 4.*momentun"):
+        cli("train", path)

@@ -1,0 +1,175 @@
+"""Completing frames, model folders, and importing PyTorch weights."""
+
+import argparse
+import json
+import sys
+
+import jax
+import numpy as np
+import pytest
+import safetensors.numpy
+from flax.traverse_util import flatten_dict
+from helpers import finish, quick_config, same, street
+
+import dcjax
+from dcjax import InputError
+from dcjax.config.job import build_job
+from dcjax.inference.model import TrainedModel
+from dcjax.inference.model_folder import save_model, variable_shapes
+from dcjax.inference.torch_import import torch_name
+from dcjax.networks import NETWORKS, DCPlugin
+from dcjax.training.loop import begin
+
+
+def random_variables(network, plugin=None):
+    rng = np.random.default_rng(0)
+    return jax.tree.map(
+        lambda x: (rng.random(x.shape, np.float32) - 0.5) / 8, variable_shapes(network, plugin)
+    )
+
+
+@pytest.fixture(scope="module")
+def model():
+    modules = NETWORKS["compact_tiny"], DCPlugin("U", 8, 1, 1, (4, 4, 4))
+    return TrainedModel(*modules, random_variables(*modules))
+
+
+@pytest.mark.parametrize("size", [(37, 53), (1, 1)])
+def test_any_size(size, model):
+    depth, confidence = model.complete(np.zeros((*size, 3), np.uint8), np.eye(*size) * 7)
+    assert depth.shape == confidence.shape == size
+    assert depth.dtype == confidence.dtype == np.float32
+    np.testing.assert_allclose(depth, 7, rtol=0.05)
+    assert ((confidence > 0) & (confidence < 1)).all()
+
+
+@pytest.mark.parametrize("trained", [True, False])
+def test_batches_bad_values_and_empty_frames(trained, model):
+    model, (_, rgb, sparse, *_) = model if trained else dcjax.load("ip_basic"), street(0)
+    dirty = np.where(sparse > 0, sparse, np.resize([np.nan, np.inf, -np.inf, -1], sparse.shape))
+    with pytest.warns(UserWarning, match="frame 1 has no measured point"):
+        depth, confidence = model.complete(np.stack([rgb, rgb]), np.stack([dirty, 0 * sparse]))
+    assert same((depth[0], confidence[0]), tuple(model.complete(rgb, sparse)))
+    assert not depth[1].any()
+    assert not confidence[1].any()
+
+
+def test_wrong_arrays_are_refused(model):
+    _, rgb, sparse, *_ = street(0)
+    with pytest.raises(InputError, match="uint8, not float64"):
+        model.complete(rgb / 255, sparse)
+    with pytest.raises(InputError, match="metres, not uint16"):
+        model.complete(rgb, sparse.astype(np.uint16))
+    with pytest.raises(InputError, match=r"\(40, 80, 3\) and \(20, 80\)"):
+        model.complete(rgb, sparse[:20])
+
+
+def test_a_model_folder_round_trips_and_is_checked(model, tmp_path):
+    save_model(model, tmp_path)
+    loaded = dcjax.load(tmp_path)
+    assert (loaded.network, loaded.plugin) == (model.network, model.plugin)
+    assert same(loaded.variables, model.variables)
+
+    (tmp_path / "weights.safetensors").write_bytes(b"cut")
+    with pytest.raises(InputError, match=r"weights\.safetensors: not a readable"):
+        dcjax.load(tmp_path)
+    description = json.loads((tmp_path / "model.json").read_text())
+    for change, message in (
+        ({"format_version": 2}, "format version 2"),
+        ({"network": {"class": "os.system", "options": {}}}, "pass it as"),
+        ({"network": None}, "a field is missing or wrong"),
+    ):
+        (tmp_path / "model.json").write_text(json.dumps(description | change))
+        with pytest.raises(InputError, match=message):
+            dcjax.load(tmp_path)
+
+
+def test_importing_dcjax_does_not_start_jax(python):
+    code = "import sys, dcjax, dcjax.cli; dcjax.read_depth; print('jax' in sys.modules)"
+    assert finish(python("-c", code)).strip() == "False"
+
+
+def state_dict(name):
+    variables = flatten_dict(random_variables(NETWORKS[name])["network"])
+    return {
+        torch_name(path): x.transpose(3, 2, 0, 1).copy() if x.ndim == 4 else x
+        for path, x in variables.items()
+    }
+
+
+def test_an_imported_model_loads_scores_and_starts_a_run(cli, trees, tmp_path):
+    tensors = {f"module.{name}": x for name, x in state_dict("msg_chn").items()}
+    safetensors.numpy.save_file(tensors, tmp_path / "w.safetensors")
+    arguments = "import-torch", "msg_chn", tmp_path / "w.safetensors", "--out", tmp_path / "m"
+    cli(*arguments)
+    expected = random_variables(NETWORKS["msg_chn"])
+    assert same(dcjax.load(tmp_path / "m").variables, expected)
+    assert "Mean over 2 frames" in cli("evaluate", tmp_path / "m", trees["kitti"])
+    job = build_job(quick_config(network="msg_chn", initial_model=str(tmp_path / "m")))
+    state = jax.jit(lambda initial: begin(job, 0, None, initial, 0))(job.initial)
+    assert same(state.student, expected["network"])
+    with pytest.raises(SystemExit, match="exists and is not empty"):
+        cli(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("rgb_encoder.init.0.bias", None, "is missing"),
+        ("rgb_encoder.init.0.bias", np.zeros(31, np.float32), r"has shape \(31,\), not \(32,\)"),
+        ("rgb_encoder.init.0.bias", np.full(32, np.nan, np.float32), "holds NaN"),
+        ("extra.weight", np.zeros(1, np.float32), "does not belong"),
+    ],
+)
+def test_a_bad_tensor_is_refused_by_name(name, value, message, cli, tmp_path):
+    tensors = {k: v for k, v in (state_dict("msg_chn") | {name: value}).items() if v is not None}
+    safetensors.numpy.save_file(tensors, tmp_path / "w.safetensors")
+    with pytest.raises(SystemExit, match=f"tensor {name} {message}"):
+        cli("import-torch", "msg_chn", tmp_path / "w.safetensors", "--out", tmp_path / "m")
+    assert not (tmp_path / "m").exists()
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_pytorch_files_load_without_running_code(zipped, cli, tmp_path):
+    torch = pytest.importorskip("torch")
+    path, marker = tmp_path / "ep0028.pth.tar", tmp_path / "ran"
+
+    class Payload:
+        def __reduce__(self):
+            return open, (str(marker), "w")
+
+    def convert(content):
+        torch.save(content, path, _use_new_zipfile_serialization=zipped)
+        cli("import-torch", "msg_chn", path, "--out", tmp_path / "m")
+
+    for content in (torch.nn.Linear(1, 1), {"net": Payload()}):
+        with pytest.raises(SystemExit, match="could run code"):
+            convert(content)
+    assert not marker.exists()
+    tensors = {f"module.{k}": torch.from_numpy(v) for k, v in state_dict("msg_chn").items()}
+    convert(
+        {"net": tensors, "epoch": 28, "best": np.float64(0.8), "args": argparse.Namespace(lr=1)}
+    )
+    assert same(dcjax.load(tmp_path / "m").variables, random_variables(NETWORKS["msg_chn"]))
+
+
+def test_a_missing_pytorch_is_named(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    (tmp_path / "w.pth").touch()
+    with pytest.raises(SystemExit, match="pip install torch"):
+        cli("import-torch", "msg_chn", tmp_path / "w.pth", "--out", tmp_path / "m")
+
+
+def test_imagenet_weights_fill_the_resnet_stages_alone(tmp_path):
+    resnet = {"fc.weight": np.zeros((1000, 512), np.float32)}
+    for level in range(1, 5):
+        prefix = f"conv{level + 1}."
+        stage = {k: v for k, v in state_dict("nlspn18").items() if k.startswith(prefix)}
+        resnet |= {f"layer{level}.{k.removeprefix(prefix)}": v for k, v in stage.items()}
+    safetensors.numpy.save_file(resnet, tmp_path / "r.safetensors")
+    job = build_job(quick_config(network="nlspn18", imagenet=str(tmp_path / "r.safetensors")))
+    expected = random_variables(NETWORKS["nlspn18"])["network"]
+    stages = [f"conv{number}" for number in range(2, 6)]
+    assert same(job.initial["network"], {c: {s: expected[c][s] for s in stages} for c in expected})
+    with pytest.raises(InputError, match=r"tensor layer1\.2\..* is missing"):
+        build_job(quick_config(network="nlspn", imagenet=str(tmp_path / "r.safetensors")))

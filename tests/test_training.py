@@ -1,0 +1,185 @@
+"""Whole runs: what they leave, and what must not change their weights."""
+
+import json
+import os
+import shutil
+import signal
+
+import filelock
+import numpy as np
+import pytest
+from helpers import EXAMPLE, finish, make_folder, quick_config, records, save, street, weights
+
+import dcjax
+from dcjax import InputError
+from dcjax.training.checkpoints import Checkpoints
+from dcjax.training.logs import Log
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("run")
+    dcjax.train(quick_config(), workdir)
+    return workdir
+
+
+def on_folders(root, **settings):
+    for role in ("target", "eval"):
+        settings |= {f"data.{role}.root": str(root), f"data.{role}.encoding": "kitti"}
+    return quick_config(**settings)
+
+
+def test_the_smoke_job_from_the_command_line(python, cli, trees, tmp_path):
+    workdir = tmp_path / "<b>run"
+    output = finish(python("-m", "dcjax.main", "--config=configs/smoke.py", f"--workdir={workdir}"))
+    page = (workdir / "report.html").read_text()
+    for title in ("IP-Basic", "After Stage I ", "After Stage II"):
+        assert title in output
+        assert title.strip() in page
+    assert page.count("data:image/") == 3
+    assert "<b>" not in page
+    assert "http" not in page
+
+    terms = {line["stage"]: set(line) for line in records(workdir, "train")}
+    assert terms["stage1"] > {"supervised", "confidence", "adversarial", "discriminator"}
+    assert terms["stage2"] > {"supervised", "points", "pseudo", "total"}
+    assert b"stage2/pseudo" in next((workdir / "tensorboard").iterdir()).read_bytes()
+    assert json.loads((workdir / "config.json").read_text())["stage1"]["steps"] == 4
+
+    refine = "--refine", trees["folder"] / "rgb" / "00.png"
+    assert "AUSE" in cli("evaluate", workdir / "stages" / "stage1", trees["kitti"], *refine)
+
+
+@pytest.mark.parametrize("killed_before", [2, 4, 6, 8])
+def test_a_killed_run_resumes_exactly(killed_before, finished, tmp_path, monkeypatch):
+    save_state = Checkpoints.save
+
+    def save_or_die(self, state):
+        if state.step == killed_before:
+            raise SystemExit
+        save_state(self, state)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Checkpoints, "save", save_or_die)
+        dcjax.train(quick_config(), tmp_path)
+    (tmp_path / "checkpoints" / f"{killed_before}.orbax-checkpoint-tmp").mkdir()
+    with (tmp_path / "metrics.jsonl").open("a") as log:
+        log.write('{"step": 9, "sta')
+
+    dcjax.train(quick_config(), tmp_path)
+    assert weights(tmp_path) == weights(finished)
+    assert (tmp_path / "metrics.jsonl").read_text() == (finished / "metrics.jsonl").read_text()
+
+
+def test_ctrl_c_saves_the_next_step(finished, tmp_path, monkeypatch):
+    write = Log.write
+
+    def write_and_press(self, step, *rest):
+        write(self, step, *rest)
+        if step == 2:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Log, "write", write_and_press)
+        dcjax.train(quick_config(), tmp_path)
+    assert (tmp_path / "checkpoints" / "3").is_dir()
+    with pytest.raises(InputError, match="has not finished"):
+        dcjax.load(tmp_path)
+    dcjax.train(quick_config(**{"data.threads": 1, "evaluate_every": 3}), tmp_path)
+    assert weights(tmp_path) == weights(finished)
+    assert [line["step"] for line in records(tmp_path, "eval")] == [0, 4, 6, 8]
+
+
+def test_target_and_evaluation_labels_change_no_weight(tmp_path, rng):
+    root = make_folder(tmp_path / "data")
+    oracle = {"stage2.confidence": "oracle"}
+    honest = dcjax.train(on_folders(root), tmp_path / "a").results
+    assert "oracle" in list(dcjax.train(on_folders(root, **oracle), tmp_path / "b").results)[-1]
+    for path in (root / "depth").iterdir():
+        save(path, rng.uniform(1, 80, (40, 80)))
+    assert dcjax.train(on_folders(root), tmp_path / "c").results != honest
+    dcjax.train(on_folders(root, **oracle), tmp_path / "d")
+    assert weights(tmp_path / "a") == weights(tmp_path / "c")
+    assert weights(tmp_path / "b") != weights(tmp_path / "d")  # So the test can see a leak.
+
+
+def test_four_devices_equal_one_and_the_run_moves_to_one(python, finished, tmp_path):
+    # A batch of 3 rounds up to the other run's 4, and five steps of 3 make four steps of 4.
+    settings = {"data.batch_size": 3, "stage1.steps": 5, "stage2.steps": 5}
+    flags = [f"--config.{name}={value}" for name, value in settings.items()]
+    process = python("-m", "dcjax.main", EXAMPLE, f"--workdir={tmp_path / 'a'}", *flags, devices=4)
+    assert "Batch size 3 becomes 4 on 4 devices" in finish(process)
+
+    moved = shutil.move(tmp_path / "a", tmp_path / "b")
+    on_four = dcjax.load(moved, network=quick_config().network)
+    for ours, theirs in zip(records(moved, "train"), records(finished, "train"), strict=True):
+        assert (ours.pop("stage"), ours.pop("kind")) == (theirs.pop("stage"), theirs.pop("kind"))
+        assert ours == pytest.approx(theirs, rel=1e-4)
+    shutil.rmtree(moved / "checkpoints" / "8")
+    resumed = dcjax.train(quick_config(**settings), moved).model
+    expected = dcjax.load(finished, network=quick_config().network).complete(*street(0)[1:3])
+    for model in (on_four, resumed):
+        np.testing.assert_allclose(model.complete(*street(0)[1:3]), expected, atol=2e-4)
+
+
+def test_stage_two_can_start_from_another_runs_stage_one(finished, tmp_path):
+    settings = {
+        "stage1.steps": 0,
+        "stage1.epochs": 0,
+        "initial_model": str(finished / "stages/stage1"),
+    }
+    run = dcjax.train(quick_config(**settings), tmp_path / "a")
+    earlier = json.loads((finished / "results.json").read_text())
+    assert list(run.results) == ["IP-Basic", "Initial model", "After Stage II"]
+    assert run.results["Initial model"] == earlier["After Stage I"]
+    assert run.model.origin["epoch"] == pytest.approx(8 * 4 / 6)
+    for change, message in (
+        ({"network": "msg_chn"}, "holds the network"),
+        ({"plugin.layers": 2}, "plugin differs"),
+    ):
+        with pytest.raises(InputError, match=message):
+            dcjax.train(quick_config(**settings, **change), tmp_path / "b")
+
+
+def test_a_folder_is_never_taken_over(finished, tmp_path):
+    before = weights(finished)
+    with pytest.raises(InputError, match=r"config\.seed was 0, now 1"):
+        dcjax.train(quick_config(seed=1), finished)
+    with filelock.FileLock(finished / ".lock"), pytest.raises(InputError, match="another process"):
+        dcjax.train(quick_config(), finished)
+    assert weights(finished) == before
+
+    (tmp_path / "thesis.tex").write_text("mine")
+    with pytest.raises(InputError, match="not a dcjax run"):
+        dcjax.train(quick_config(), tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+def test_data_may_move_but_not_change_and_need_no_labels(tmp_path):
+    def config(root):
+        settings = {"data.target.root": str(root), "data.target.encoding": "kitti"}
+        return quick_config(**settings, **{"data.eval.simulator.frames": 0})
+
+    shutil.rmtree(make_folder(tmp_path / "data") / "depth")
+    assert dcjax.train(config(tmp_path / "data"), tmp_path / "run").results == {}
+    moved = shutil.move(tmp_path / "data", tmp_path / "moved")
+    dcjax.train(config(moved), tmp_path / "run")
+    (moved / "sparse" / "00.png").unlink()
+    with pytest.raises(InputError, match="the target frames on disk changed"):
+        dcjax.train(config(moved), tmp_path / "run")
+
+
+def test_many_non_finite_steps_stop_the_run(tmp_path):
+    with pytest.raises(InputError, match="step 6, as 2 in a row were not finite"):
+        dcjax.train(
+            quick_config(**{"stage2.supervised_weight": 1e38, "max_bad_steps": 2}), tmp_path
+        )
+    assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["2", "4"]
+
+
+def test_a_damaged_checkpoint_is_named(finished, tmp_path):
+    workdir = shutil.copytree(finished, tmp_path / "run")
+    for path in (workdir / "checkpoints" / "8").rglob("manifest.ocdbt"):
+        path.write_bytes(b"")
+    with pytest.raises(InputError, match="checkpoints/8: cannot be read"):
+        dcjax.train(quick_config(), workdir)
