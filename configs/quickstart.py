@@ -19,6 +19,8 @@ def get_config() -> ConfigDict:
         else:
             settings.simulator.update(look="dusk", lidar="hdl64", mounts=((0.0, 0.4, -0.6),))
     config.stage1.steps, config.stage2.steps = 500, 400
+    # This gap is wide, so the student moves further and learns more from the target's points.
     config.stage2.optimizer.learning_rate = 3e-3
+    config.stage2.update(points_weight=1.0, withhold=0.15, tolerance=0.1)
     config.evaluate_every = config.checkpoint_every = 250
     return config

@@ -26,9 +26,9 @@ def get_config() -> ConfigDict:
 
     config.stage2.steps = 700
     config.stage2.optimizer.update(
-        name="muon", learning_rate=1e-3, schedule="cosine", warmup_steps=30, clip=1.0
+        name="muon", learning_rate=3e-4, schedule="cosine", warmup_steps=30, clip=1.0
     )
-    config.stage2.update(supervised_weight=1.0, points_weight=1.0, pseudo_weight=1.0)
-    config.stage2.update(momentum=0.99, withhold=0.15, tolerance=0.1)
+    config.stage2.update(supervised_weight=1.0, points_weight=0.5, pseudo_weight=1.0)
+    config.stage2.update(momentum=0.99, withhold=0.1)
     config.evaluate_every = config.checkpoint_every = 700
     return config

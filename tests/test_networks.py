@@ -57,7 +57,7 @@ def test_loss_without_labels_is_zero_with_zero_gradient(name):
         ("fusionnet", 3, 0, 7 * 1.3),
         ("guidenet", 0, 0, 28 / 12),
         ("nlspn", 2, 0, (2 + 12) / 2),
-        ("compact", 0, 0, 2.5 + 0.2 * 7),
+        ("compact", 0, 0, 2.5 + 0.5 * 7),
     ],
 )
 def test_each_network_has_its_own_loss(name, sides, epoch, expected):

@@ -59,7 +59,6 @@ _RULES: dict[str, Rule] = {
     "*.artefacts": _one_of(ARTEFACTS),
     "plugin.widths": _sizes(3),
     "data.crop": _sizes(2),
-    "stage2.withhold_cell": _sizes(2),
     "*.encoding": _one_of(("", *ENCODINGS)),
     "*.split": _one_of(SPLITS),
     "*.simulator.size": _sizes(2),

@@ -105,7 +105,6 @@ def base_config() -> ConfigDict:
             "points_weight": 2.0,  # w2.
             "pseudo_weight": 1.0,  # w3.
             "withhold": 0.0,  # Share of target points hidden from the student, for Eq. 23.
-            "withhold_cell": (1, 1),  # Height and width of the patches that are hidden.
             "tolerance": 0.0,  # Eq. 23 skips points this far (relative) from the teacher; 0: none.
         },
         "log_every": 50,

@@ -25,12 +25,13 @@ LAYOUTS = {
     "folder": "a folder with rgb/, sparse/ and, for labels, depth/",
     "kitti": (
         "KITTI depth completion: data_depth_velodyne.zip, data_depth_annotated.zip and "
-        "data_depth_selection.zip from https://www.cvlibs.net/datasets/kitti/eval_depth_all.php, "
-        "and for training the synced drives of https://www.cvlibs.net/datasets/kitti/raw_data.php"
+        "data_depth_selection.zip from "
+        "https://www.cvlibs.net/datasets/kitti/eval_depth.php?benchmark=depth_completion, and "
+        "for training the synced drives of https://www.cvlibs.net/datasets/kitti/raw_data.php"
     ),
     "vkitti": (
         "Virtual KITTI: vkitti_2.0.3_rgb.tar and vkitti_2.0.3_depth.tar (or those of 1.3.1) from "
-        "https://europe.naverlabs.com/research/computer-vision/proxy-virtual-worlds/"
+        "https://europe.naverlabs.com/research/computer-vision/proxy-virtual-worlds-vkitti-2/"
     ),
     "carla": "SynthProj's CARLA zips, linked from https://github.com/alopezgit/project-adapt",
 }

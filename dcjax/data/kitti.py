@@ -27,7 +27,8 @@ def frame_name(stem: str) -> str:
 
 def _selection(root: Path, split: str, labels: bool, images: bool) -> list[FrameFiles]:
     name = _SELECTIONS[split]
-    parents = root / "depth_selection", root / "data_depth_selection" / "depth_selection", root
+    archive = root / "data_depth_selection"
+    parents = root / "depth_selection", archive / "depth_selection", archive, root
     folder = _first_folder(*(parent / name for parent in parents)) or root
     if not (folder / "velodyne_raw").is_dir():
         raise InputError(f"{root}: no depth_selection/{name}; unpack data_depth_selection.zip here")
@@ -65,7 +66,7 @@ def _drives(root: Path, split: str, labels: bool, raw: Path | None) -> list[Fram
 
     rgb: dict[str, str] = {}
     for drive, camera in sorted({tuple(name.split("/")[:2]) for name in sparse}):
-        parents = raw / drive[:10], raw / "raw" / drive[:10], raw / split
+        parents = [raw / name / drive[:10] for name in ("", "raw", "kitti_raw")] + [raw / split]
         if folder := _first_folder(*(parent / drive / camera / "data" for parent in parents)):
             rgb |= {f"{drive}/{camera}/{n}": path for n, path in list_files(folder, _PNG).items()}
     if not rgb:

@@ -42,7 +42,6 @@ class CoTraining:
         pseudo_weight: w3 of Eq. 22.
         withhold: The share of the target's points hidden from the student but not from the
             teacher. If above 0, Eq. 23 is scored on these points alone.
-        withhold_cell: Points are hidden in cells of this height and width.
         tolerance: If above 0, Eq. 23 leaves out points further than this share of their depth
             from the teacher's prediction.
     """
@@ -59,7 +58,6 @@ class CoTraining:
     points_weight: float = 2.0
     pseudo_weight: float = 1.0
     withhold: float = 0.0
-    withhold_cell: tuple[int, int] = (1, 1)
     tolerance: float = 0.0
 
     domains = "source", "target"
@@ -101,10 +99,7 @@ class CoTraining:
         """The student's input, and the mask of points that Eq. 23 scores."""
         shown, scored = sparse, sparse > 0
         if self.withhold:
-            (batch, height, width), (rows, columns) = sparse.shape, self.withhold_cell
-            cells = batch, -(-height // rows), -(-width // columns)
-            hidden = jax.random.bernoulli(key, self.withhold, cells)
-            hidden = hidden.repeat(rows, 1).repeat(columns, 2)[:, :height, :width]
+            hidden = jax.random.bernoulli(key, self.withhold, sparse.shape)
             shown, scored = jnp.where(hidden, 0, sparse), scored & hidden
         if self.tolerance:
             scored &= jnp.abs(sparse - pseudo) < self.tolerance * sparse

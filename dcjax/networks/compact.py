@@ -112,6 +112,6 @@ class Compact(Network):
 
     @nn.nowrap
     def loss(self, prediction: Prediction, truth: Array, epoch: Array) -> Array:
-        """Absolute error for smooth surfaces, plus a fifth of the squared error for edges."""
+        """Absolute error for smooth surfaces, plus half of the squared error for edges."""
         error = prediction.depth - truth
-        return masked_mean(absolute(error) + 0.2 * error**2, truth > 0)
+        return masked_mean(absolute(error) + 0.5 * error**2, truth > 0)
