@@ -14,17 +14,18 @@ from dcjax.config import base_config
 def get_config() -> ConfigDict:
     config = base_config()
     config.network = "compact"
-    config.plugin.update(width=32, heads=2, layers=1, widths=(8, 16, 24))
+    # Two layers are the fewest in which the domain-invariant token reaches the confidence.
+    config.plugin.update(width=32, heads=2, layers=2, widths=(8, 16, 24))
     config.data.update(batch_size=4, crop=(64, 192), rows=272, threads=2)
     config.data.source.simulator.frames = 400
     config.data.target.layout = "kitti"
     config.data.target.encoding = config.data.eval.encoding = "kitti"  # For plain folders.
 
-    config.stage1.steps = 3500
+    config.stage1.update(epochs=0, steps=3500)
     config.stage1.optimizer.update(name="muon", learning_rate=6e-3, warmup_steps=30, clip=1.0)
     config.stage1.plugin_optimizer.update(learning_rate=3e-3, warmup_steps=30)
 
-    config.stage2.steps = 700
+    config.stage2.update(epochs=0, steps=700)
     config.stage2.optimizer.update(
         name="muon", learning_rate=3e-4, schedule="cosine", warmup_steps=30, clip=1.0
     )

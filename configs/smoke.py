@@ -18,6 +18,7 @@ def get_config() -> ConfigDict:
             frames=frames, size=(32, 64), focal=90.0, horizon=8.0, lidar="hdl32", label_sweeps=3
         )
     config.data.target.simulator.look = config.data.eval.simulator.look = "dusk"
-    config.stage1.steps = config.stage2.steps = 4
+    for stage in (config.stage1, config.stage2):
+        stage.update(epochs=0, steps=4)
     config.log_every = config.checkpoint_every = 2
     return config

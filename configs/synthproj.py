@@ -15,5 +15,7 @@ def get_config(network: str = "fusionnet") -> ConfigDict:
     config.data.update(batch_size=4, flip=False)
     config.stage1.epochs, config.stage1.optimizer.schedule = 10, "constant"
     # The examples of its 40,000 steps of 2 + 2, at the one batch size that a job has.
-    config.stage2.update(method="synthproj", steps=20_000, supervised_weight=1.0, points_weight=1.0)
+    config.stage2.update(
+        method="synthproj", epochs=0, steps=20_000, supervised_weight=1.0, points_weight=1.0
+    )
     return config

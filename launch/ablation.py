@@ -25,7 +25,8 @@ from dcjax.simulator.camera import LOOKS, Camera
 from dcjax.simulator.lidar import LIDARS
 from dcjax.simulator.rig import Rig
 
-# Folder, title, and the settings that differ from the paper's Stage II.
+# Folder, title, and what differs from a Stage II with the paper's losses and weights. Optimiser,
+# schedule and momentum are those of sim_kitti, which suit so short a run.
 VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     "control": ("Source only, equal steps (control)", {"stage2.method": "supervised"}),
     "points": ("Eq. 23 alone", {"stage2.confidence": "uniform", "stage2.pseudo_weight": 0.0}),
@@ -79,7 +80,7 @@ def make_config(options: argparse.Namespace, seed: int) -> ConfigDict:
 
 def run_seed(options: argparse.Namespace, seed: int) -> dict[str, dict[str, float]]:
     folder, config = options.workdir / f"seed{seed}", make_config(options, seed)
-    config.stage2.update(steps=0, epochs=0)
+    config.stage2.steps = 0
     say(f"Seed {seed}: Stage I")
     yardstick, first = dcjax.train(config, folder / "stage1").results.values()
     results = {YARDSTICK: yardstick, "Stage I": first}
@@ -87,7 +88,7 @@ def run_seed(options: argparse.Namespace, seed: int) -> dict[str, dict[str, floa
         title, settings = VARIANTS[name]
         config = make_config(options, seed)
         config.initial_model = str(folder / "stage1")
-        config.stage1.update(steps=0, epochs=0)
+        config.stage1.steps = 0
         config.update_from_flattened_dict(settings)
         say(f"Seed {seed}: {title}")
         *_, results[title] = dcjax.train(config, folder / name).results.values()

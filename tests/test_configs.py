@@ -1,5 +1,7 @@
 """Settings, and the paper's configs."""
 
+import argparse
+import dataclasses
 import runpy
 import shutil
 
@@ -8,6 +10,7 @@ import numpy as np
 import pytest
 from helpers import ROOT, records
 
+from dcjax import InputError
 from dcjax.config import load_config
 from dcjax.config.job import build_job
 from dcjax.config.loading import override
@@ -105,11 +108,35 @@ def test_section_4_2():
     ]
 
 
-def test_the_ablations_variants_are_valid_jobs():
-    for _, settings in runpy.run_path(str(ROOT / "launch" / "ablation.py"))["VARIANTS"].values():
-        config = load_config("smoke")
-        config.update_from_flattened_dict(settings)
-        assert len(build_job(config).phases) == 2
+def test_the_ablations_variants_differ_in_their_stage_or_batches(trees, tmp_path):
+    script = runpy.run_path(str(ROOT / "launch" / "ablation.py"))
+    script["render_source"](tmp_path / "source", 1)
+    kitti, seen = str(trees["kitti"]), set()
+    options = argparse.Namespace(workdir=tmp_path, target=kitti, eval=kitti, steps=(1, 1))
+    for _, settings in script["VARIANTS"].values():
+        config = script["make_config"](options, 0)
+        config.update_from_flattened_dict(settings | {"data.crop": (32, 64), "data.batch_size": 1})
+        job = build_job(config)
+        assert job.batches(job.phases[1])[0]["source"]["depth"].shape == (1, 32, 64)
+        stage = dataclasses.replace(job.phases[1].stage, optimizer=None)
+        seen.add((stage, job.augmentation.sparsifier.artefacts))
+    assert len(seen) == len(script["VARIANTS"])
+
+
+def test_epochs_on_the_command_line_replace_a_configs_steps():
+    for flags, steps in (({"stage2.epochs": "4"}, [4, 6]), ({"stage2.steps": "0"}, [4])):
+        override(config := load_config("smoke"), flags)
+        assert [phase.steps for phase in build_job(config).phases] == steps
+
+
+def test_kitti_is_never_taken_for_the_synthetic_source(trees, tmp_path):
+    config = load_config("vkitti_kitti")
+    config.data.target.root = config.data.eval.root = config.data.source.root = str(tmp_path)
+    shutil.copytree(trees["kitti"], tmp_path, dirs_exist_ok=True)
+    with pytest.raises(InputError, match=r"expected Virtual KITTI.*it holds kitti"):
+        build_job(config)
+    shutil.copytree(trees["vkitti"], tmp_path, dirs_exist_ok=True)
+    assert build_job(config).sources["source"][0].name.startswith("Scene01")
 
 
 @pytest.mark.parametrize(
@@ -128,6 +155,7 @@ def test_the_ablations_variants_are_valid_jobs():
         (["smoke", "--config.stage2.momentum=2"], "between 0 and 1"),
         (["smoke", "--config.data.target.root=nowhere"], "nowhere: no such folder"),
         (["smoke", "--seed=1"], r"--config\.NAME=VALUE"),
+        (["smoke", "--config.data.source.sparsifier.max_range=9"], "does nothing without"),
         (["smoky"], "built-in ones are carla_kitti"),
         (["carla_kitti:nlspn"], "settings for fusionnet"),
         (["carla_kitti"], r"(?s)source\.root.*project-adapt.*target\.root.*cvlibs.*eval\.root"),

@@ -86,14 +86,17 @@ def test_properties_of_ause_and_aurg(rng):
 def test_saved_predictions_pair_by_name(trees, cli, tmp_path):
     for number in range(2):
         name, truth = f"{DRIVE}_velodyne_raw_{number:010}_image_02", street(number).depth
-        save(tmp_path / "depth" / f"{name}.png", truth + 1 + number)
-        save(tmp_path / "trust" / f"{name}.npy", np.ones_like(truth), "m")
+        error = (1 + number) * np.resize([1, 3], truth.shape)
+        save(tmp_path / "depth" / f"{name}.png", truth + error)
+        (tmp_path / "trust").mkdir(exist_ok=True)
+        np.save(tmp_path / "trust" / f"{name}.npy", -error)
     outputs = "--json", tmp_path / "s.json", "--plot", tmp_path / "p.svg"
     arguments = "evaluate", tmp_path / "depth", trees["kitti"], "--confidence", tmp_path / "trust"
     assert "AUSE" in cli(*arguments, *outputs)
     results = json.loads((tmp_path / "s.json").read_text())
     assert list(results) == ["IP-Basic", str(tmp_path / "depth")]
-    assert results[str(tmp_path / "depth")]["rmse"] == pytest.approx(1.5, abs=1e-3)
+    assert results[str(tmp_path / "depth")]["mae"] == pytest.approx(3, abs=0.03)
+    assert results[str(tmp_path / "depth")]["aurg_mae"] > 0.5
     assert "<svg" in (tmp_path / "p.svg").read_text()
 
     with pytest.raises(SystemExit, match=r"s\.json: exists"):
@@ -107,6 +110,12 @@ def test_unlabelled_frames_are_counted(cli, tmp_path):
     (make_folder(tmp_path) / "depth" / "00.png").unlink()
     save(tmp_path / "depth" / "01.png", np.zeros((40, 80)))
     assert "2 frames; 2 without labels" in cli("evaluate", "ip_basic", tmp_path, "--encoding=kitti")
+
+
+def test_a_frame_without_points_is_named(cli, tmp_path, caplog):
+    save(make_folder(tmp_path) / "sparse" / "02.png", np.zeros((40, 80)))
+    assert "4 frames" in cli("evaluate", "ip_basic", tmp_path, "--encoding=kitti")
+    assert "frame 02 has labels but no point" in caplog.text
 
 
 def test_submission(trees, cli, tmp_path):

@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+import types
 
 import jax
 import numpy as np
@@ -160,14 +161,17 @@ def test_a_missing_pytorch_is_named(cli, tmp_path, monkeypatch):
         cli("import-torch", "msg_chn", tmp_path / "w.pth", "--out", tmp_path / "m")
 
 
-def test_imagenet_weights_fill_the_resnet_stages_alone(tmp_path):
+def test_imagenet_weights_fill_the_resnet_stages_alone(tmp_path, monkeypatch):
     resnet = {"fc.weight": np.zeros((1000, 512), np.float32)}
     for level in range(1, 5):
         prefix = f"conv{level + 1}."
         stage = {k: v for k, v in state_dict("nlspn18").items() if k.startswith(prefix)}
         resnet |= {f"layer{level}.{k.removeprefix(prefix)}": v for k, v in stage.items()}
     safetensors.numpy.save_file(resnet, tmp_path / "r.safetensors")
-    job = build_job(quick_config(network="nlspn18", imagenet=str(tmp_path / "r.safetensors")))
+    hub = {("timm/resnet18.a1_in1k", "model.safetensors"): tmp_path / "r.safetensors"}
+    client = types.SimpleNamespace(hf_hub_download=lambda *name: hub[name])
+    monkeypatch.setitem(sys.modules, "huggingface_hub", client)
+    job = build_job(quick_config(network="nlspn18", imagenet="hub"))
     expected = random_variables(NETWORKS["nlspn18"])["network"]
     stages = [f"conv{number}" for number in range(2, 6)]
     assert same(job.initial["network"], {c: {s: expected[c][s] for s in stages} for c in expected})

@@ -159,6 +159,15 @@ def test_one_crop_and_flip_for_all_arrays(rng):
         make_example(frame, rng, Augmentation((11, 6)), True)
 
 
+def test_rotation_turns_image_and_depth_alike(rng):
+    depth = np.zeros((41, 41), np.float32)
+    depth[:, 28:] = 20
+    frame = Frame("f", np.uint8(np.stack([10 * depth] * 3, -1)), depth, depth)
+    example = make_example(frame, rng, Augmentation((41, 41), flip=False, rotation=90), True)
+    assert not np.array_equal(example["depth"], depth)
+    assert np.median(example["rgb"][example["depth"] == 20]) == 200
+
+
 def test_batches_depend_only_on_seed_and_step(trees):
     kitti = open_kitti(trees["kitti"], "train", labels=True)  # Drives of two sizes.
 

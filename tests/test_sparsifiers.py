@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from helpers import same, street
@@ -9,7 +10,7 @@ from dcjax.data.pipeline import Augmentation, batches
 from dcjax.data.source import Frame, LidarView
 from dcjax.data.sparsifiers import SparsifiedSource, Sparsifier
 from dcjax.geometry.parallax import imagine_lidar_view
-from dcjax.geometry.projection import lift, pinhole, project
+from dcjax.geometry.projection import lift, move_points, pinhole, project
 from dcjax.simulator.lidar import LIDARS
 
 SIZE = 60, 200
@@ -45,6 +46,15 @@ def test_projection(order):
 def test_lift_inverts_project():
     _, _, sparse, _, intrinsics, _ = street(0)
     assert (project(lift(sparse, intrinsics), intrinsics, np.eye(4), sparse.shape) == sparse).all()
+
+
+@pytest.mark.parametrize(("angle", "scale"), [(5, 1), (0, 0.5), (0, 1.5)])
+def test_moved_points_keep_their_depth(angle, scale, rng):
+    sparse = np.float32(20 * (rng.random(SIZE) < 0.05))
+    moved = move_points(sparse, cv2.getRotationMatrix2D((0, 0), -angle, scale), (200, 400))
+    assert set(moved.ravel()) == {0, 20}
+    assert 0.85 * (sparse > 0).sum() < (moved > 0).sum() <= (sparse > 0).sum()
+    assert move_points(np.array([[20.0, 5]]), np.eye(2, 3) / 4, (1, 1)) == 5
 
 
 def test_the_imagined_view_is_the_true_one():

@@ -132,6 +132,7 @@ def test_stage_two_can_start_from_another_runs_stage_one(finished, tmp_path):
     earlier = json.loads((finished / "results.json").read_text())
     assert list(run.results) == ["IP-Basic", "Initial model", "After Stage II"]
     assert run.results["Initial model"] == earlier["After Stage I"]
+    assert weights(tmp_path / "a") == weights(finished)
     assert run.model.origin["epoch"] == pytest.approx(8 * 4 / 6)
     for change, message in (
         ({"network": "msg_chn"}, "holds the network"),
@@ -165,8 +166,21 @@ def test_data_may_move_but_not_change_and_need_no_labels(tmp_path):
     moved = shutil.move(tmp_path / "data", tmp_path / "moved")
     dcjax.train(config(moved), tmp_path / "run")
     (moved / "sparse" / "00.png").unlink()
-    with pytest.raises(InputError, match="the target frames on disk changed"):
-        dcjax.train(config(moved), tmp_path / "run")
+    with pytest.raises(InputError, match=r"the target frames changed.*accept_changes"):
+        dcjax.train(changed := config(moved), tmp_path / "run")
+    changed.data.accept_changes = True
+    dcjax.train(changed, tmp_path / "run")
+
+
+def test_a_start_that_trained_nothing_may_be_corrected_but_a_model_is_kept(finished, tmp_path):
+    failing = {"stage1.adversarial_weight": 1e39, "max_bad_steps": 1}
+    with pytest.raises(InputError, match="not finite"):
+        dcjax.train(quick_config(**failing), tmp_path)
+    dcjax.train(quick_config(), tmp_path)
+    assert weights(tmp_path) == weights(finished)
+    shutil.rmtree(tmp_path / "checkpoints")
+    with pytest.raises(InputError, match="finished, and has no checkpoints"):
+        dcjax.train(quick_config(), tmp_path)
 
 
 def test_many_non_finite_steps_stop_the_run(tmp_path):

@@ -21,12 +21,12 @@ def register(commands: Any) -> None:
     add = parser.add_argument
     add("model", help="a run folder, a model folder, ip_basic, or a folder of predictions")
     add("data", help="KITTI depth completion, or a folder with rgb/, sparse/ and depth/")
-    add("--split", help="of KITTI: val_selection (default), val, train or test")
+    add("--split", choices=("val_selection", "val", "train", "test"), help="of KITTI")
     add("--raw-root", default="", help="where KITTI raw is, if not in DATA")
     add("--encoding", default="", help="of a plain folder's depth files: kitti, mm, cm, ...")
     add("--no-images", action="store_true", help="use flat grey in place of the images")
     add("--prediction-encoding", help="of saved predictions (default: that of DATA)")
-    add("--confidence", type=Path, help="a folder of float .npy confidences for saved predictions")
+    add("--confidence", type=Path, help="a folder of confidences for saved predictions")
     add("--refine", type=Path, metavar="IMAGE", help="refine confidence with this source's style")
     add("--config", help="the config that defines the model's network, if that is your own")
     add("--json", type=Path, metavar="FILE", help="write the scores here, in metres")
@@ -44,6 +44,8 @@ def _predictor(options: argparse.Namespace, data_encoding: str) -> "Predictor":
     from dcjax.inference.model_folder import is_model_or_run, load_trained
 
     path = Path(options.model).expanduser()
+    if options.confidence and (options.model == "ip_basic" or is_model_or_run(path)):
+        raise InputError("--confidence goes with a folder of predictions, not with a model")
     if not is_model_or_run(path):
         if options.refine:
             raise InputError("--refine needs a trained model")

@@ -97,3 +97,14 @@ def check(config: ConfigDict) -> None:
             raise InputError(f"config.{name} must be {wanted}, not {value!r}")
     if config.plugin.width % config.plugin.heads:
         raise InputError("config.plugin.width must be a multiple of config.plugin.heads")
+    for role in ("source", "target", "eval"):
+        prefix = f"data.{role}.sparsifier."
+        changed = [n for n in settings if n.startswith(prefix) and settings[n] != defaults[n]]
+        if changed and not settings[prefix + "pattern"]:
+            raise InputError(f"config.{changed[0]} does nothing without config.{prefix}pattern")
+    try:
+        hash(config.network)
+    except TypeError as error:
+        raise InputError(
+            "config.network's fields must be hashable: use tuples, not lists"
+        ) from error

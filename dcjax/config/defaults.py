@@ -11,7 +11,7 @@ _KITTI_MOUNTS = (0.06, 0.25, -0.27), (-0.47, 0.25, -0.27)
 def _data(split: str) -> dict[str, Any]:
     return {
         "root": "",  # A data set or a plain folder. It takes the simulator's place.
-        # What to ask for if `root` is missing or unrecognised: folder, kitti, vkitti or carla.
+        # auto, folder, kitti, vkitti or carla. A plain folder is accepted in place of any.
         "layout": "auto",
         "encoding": "",  # Of a plain folder's depth files: kitti, mm, cm, vkitti, carla or m.
         "split": split,  # Of KITTI and CARLA: train, val, val_selection or test.
@@ -78,6 +78,8 @@ def base_config() -> ConfigDict:
             "crop": (256, 1216),
             "rows": 256,  # Crops come from this many bottom rows; 0 for all.
             "flip": True,
+            "rotation": 0.0,  # Degrees, either way.
+            "accept_changes": False,  # Resumes although training files were repaired or removed.
             "epoch_frames": 0,  # 0 for all of the source's.
             "threads": 8,
             "cache_gb": 1.5,  # Of frames kept in memory, for each of source, target and eval.

@@ -3,7 +3,9 @@
 import fnmatch
 import json
 import math
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import jax
 from ml_collections import ConfigDict
@@ -25,22 +27,23 @@ from dcjax.training.job import Job
 from dcjax.training.run import Run, run_job
 from dcjax.training.run_folder import read_run
 
-# These change no weight and no score, so they may differ when a run resumes.
-_FREE = "*root", "data.threads", "data.cache_gb", "*_every", "max_bad_steps"
+# These may differ when a run resumes. What the paths lead to is compared instead.
+_PATHS = "*root", "initial_model", "imagenet"
+_FREE = *_PATHS, "data.threads", "data.cache_gb", "data.accept_changes", "*_every", "max_bad_steps"
 
 
 def _starting_point(
     config: ConfigDict, network: Network, plugin: DCPlugin | None
-) -> tuple[Tree, float]:
-    """The variables that replace random ones, and the epochs that they have been trained for."""
+) -> tuple[Tree, Mapping[str, Any]]:
+    """The variables that replace random ones, and where they came from."""
     if config.imagenet:
         if not isinstance(network, Nlspn) or config.initial_model:
             raise InputError("config.imagenet is for NLSPN, and without config.initial_model")
-        return {"network": imagenet_variables(network, config.imagenet)}, 0.0
+        return {"network": imagenet_variables(network, config.imagenet)}, {}
     if not config.initial_model:
         if not runs(config.stage1):
             raise InputError("without Stage I, set config.initial_model to a model to start from")
-        return {}, 0.0
+        return {}, {}
 
     model = load_trained(config.initial_model, network)
     variables = {"network": model.variables["network"]}
@@ -52,7 +55,7 @@ def _starting_point(
             f"{config.initial_model}: config.plugin differs from its plugin ({has}); "
             "match it or run Stage I"
         )
-    return variables, model.origin.get("epoch", 0.0)
+    return variables, model.origin
 
 
 def _global_batch(wanted: int) -> int:
@@ -63,8 +66,8 @@ def _global_batch(wanted: int) -> int:
     return batch
 
 
-def build_job(config: ConfigDict, batch_size: int | None = None) -> Job:
-    """Checks a config and opens its data. `batch_size` is that of a run being resumed."""
+def build_job(config: ConfigDict, earlier: Mapping[str, Any] | None = None) -> Job:
+    """Checks a config and opens its data. A run keeps the sizes in its `earlier` record."""
     check(config)
     data = config.data
     network = NETWORKS[config.network] if isinstance(config.network, str) else config.network
@@ -78,19 +81,23 @@ def build_job(config: ConfigDict, batch_size: int | None = None) -> Job:
     sources, sparsifier = open_sources(data, labels)
     evaluation = sources.pop("eval", None)
 
-    batch_size = batch_size or _global_batch(data.batch_size)
-    initial, first_epoch = _starting_point(config, network, plugin)
-    steps_per_epoch = (data.epoch_frames or len(sources["source"])) / batch_size
-    task = SourceTask(network, config.style, config.loss, steps_per_epoch, first_epoch)
+    if earlier:
+        batch_size, steps_per_epoch = earlier["batch_size"], earlier["steps_per_epoch"]
+    else:
+        batch_size = _global_batch(data.batch_size)
+        steps_per_epoch = (data.epoch_frames or len(sources["source"])) / batch_size
+    initial, origin = _starting_point(config, network, plugin)
+    task = SourceTask(network, config.style, config.loss, steps_per_epoch, origin.get("epoch", 0.0))
     return Job(
         task=task,
         plugin=plugin,
         initial=initial,
+        earlier_steps=origin.get("step", 0),
         phases=build_phases(config, task, plugin, batch_size),
         sources=sources,
         labelled=tuple(role for role in sources if labels[role]),
         evaluation=evaluation,
-        augmentation=Augmentation(data.crop, data.rows, data.flip, sparsifier),
+        augmentation=Augmentation(data.crop, data.rows, data.flip, sparsifier, data.rotation),
         batch_size=batch_size,
         seed=config.seed,
         threads=data.threads,
@@ -114,8 +121,7 @@ def train(config: ConfigDict | StrPath, workdir: StrPath) -> Run:
     if not isinstance(config, ConfigDict):
         config = load_config(str(config))
     workdir = Path(workdir).expanduser()
-    earlier = read_run(workdir)
-    job = build_job(config, earlier["batch_size"] if earlier else None)
+    job = build_job(config, read_run(workdir))
     settings = json.loads(json.dumps(config.to_dict(), default=describe))
     identity = {
         f"config.{name}": value
@@ -126,4 +132,4 @@ def train(config: ConfigDict | StrPath, workdir: StrPath) -> Run:
     scored = "no labelled" if job.evaluation is None else len(job.evaluation)
     plan = ", ".join(f"{phase.title} {phase.steps} steps" for phase in job.phases)
     say(f"{counts} and {scored} evaluation frames. {plan}.")
-    return run_job(job, workdir, settings, identity)
+    return run_job(job, workdir, settings, identity, config.data.accept_changes)

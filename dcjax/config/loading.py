@@ -47,6 +47,9 @@ def override(config: ConfigDict, flags: Mapping[str, str]) -> None:
     for name, text in flags.items():
         if name not in known:
             raise unknown_setting(name, known)
+        # Otherwise the config's steps would silently outrank the epochs asked for.
+        if name.endswith(".epochs") and (steps := name.replace("epochs", "steps")) not in flags:
+            config.update_from_flattened_dict({steps: 0})
         try:
             config.update_from_flattened_dict({name: _parse(name, text, known[name])})
         except TypeError:

@@ -55,10 +55,15 @@ def _layout(root: Path, layout: str) -> str:
     if not root.is_dir():
         raise InputError(f"{root}: no such folder; expected {LAYOUTS[layout]}")
     tests = {"folder": is_folder, "kitti": is_kitti, "vkitti": is_vkitti, "carla": is_carla}
-    found = next((name for name, test in tests.items() if test(root)), layout)
-    if found == "auto":
-        raise InputError(f"{root}: expected {LAYOUTS[layout]}")
-    return found
+    found = [name for name, test in tests.items() if test(root)]
+    if layout in found or (layout != "auto" and not found):
+        return layout  # Its reader names what is missing.
+    # Only a plain folder may stand in for a named data set: were KITTI taken for the synthetic
+    # source that it shares a folder with, the job would train on real labels.
+    if found[:1] == ["folder"] or (layout == "auto" and len(found) == 1):
+        return found[0]
+    hint = f"; it holds {' and '.join(found)}, so set the layout if that is meant" if found else ""
+    raise InputError(f"{root}: expected {LAYOUTS[layout]}{hint}")
 
 
 def open_files(settings: ConfigDict, *, labels: bool) -> FileSource:

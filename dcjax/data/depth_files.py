@@ -34,7 +34,8 @@ def check_encoding(encoding: str) -> None:
         raise InputError(f"unknown depth encoding {encoding!r}; choose from {', '.join(ENCODINGS)}")
 
 
-def _read_array(path: StrPath) -> np.ndarray:
+def read_array(path: StrPath) -> np.ndarray:
+    """The numbers in a `.npy` or image file, as they are stored."""
     if Path(path).suffix.lower() != ".npy":
         return decode(path, cv2.IMREAD_UNCHANGED)
     try:
@@ -54,7 +55,7 @@ def read_depth(path: StrPath, encoding: str = "kitti") -> np.ndarray:
             (24 bits in RGB, white is sky) or "m" (floating point).
     """
     check_encoding(encoding)
-    stored = _read_array(path)
+    stored = read_array(path)
     if encoding == "m":
         expected, fits = "one floating-point channel", stored.ndim == 2 and stored.dtype.kind == "f"
     elif encoding == "carla":

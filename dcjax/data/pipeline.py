@@ -5,14 +5,15 @@ import functools
 import zlib
 from collections.abc import Callable, Collection, Mapping
 
+import cv2
 import grain
 import numpy as np
 
-from dcjax.data.source import Frame, Source
+from dcjax.data.source import Batch, Frame, Source
 from dcjax.errors import InputError
+from dcjax.geometry.projection import move_points
 
-# Per domain: "rgb" uint8 (N, H, W, 3), "sparse" and, if it is labelled, "depth" (N, H, W) metres.
-Batch = dict[str, dict[str, np.ndarray]]
+_EXAMPLES = 2**40  # More than any run sees. Truly endless, batches of one overflow their length.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,12 +25,14 @@ class Augmentation:
         rows: Crops come from this many rows at the bottom, where a LiDAR has points; 0 for all.
         flip: Whether to mirror half of the examples.
         sparsifier: Draws the source's input afresh for every example.
+        rotation: Turns each example by up to this many degrees, either way.
     """
 
     crop: tuple[int, int]
     rows: int = 0
     flip: bool = True
     sparsifier: Callable[[Frame, np.random.Generator], Frame] | None = None
+    rotation: float = 0.0
 
 
 def _offset(rng: np.random.Generator, extent: int, crop: int) -> int:
@@ -56,6 +59,11 @@ def make_example(
     arrays = {"rgb": frame.rgb, "sparse": frame.sparse}
     if labelled:
         arrays["depth"] = np.zeros_like(frame.sparse) if frame.depth is None else frame.depth
+    if augmentation.rotation:
+        angle = rng.uniform(-augmentation.rotation, augmentation.rotation)
+        turn = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), angle, 1)
+        rgb = cv2.warpAffine(arrays.pop("rgb"), turn, (width, height))
+        arrays = {name: move_points(x, turn, x.shape) for name, x in arrays.items()} | {"rgb": rgb}
     window = slice(top, top + crop_height), slice(left, left + crop_width)
     return {name: array[window][:, ::direction].copy() for name, array in arrays.items()}
 
@@ -74,7 +82,7 @@ def batches(
 
     def stream(domain: str) -> grain.MapDataset:
         frames = grain.MapDataset.source(sources[domain]).seed(zlib.crc32(domain.encode(), seed))
-        frames = frames.shuffle().repeat()
+        frames = frames.shuffle().repeat()[:_EXAMPLES]
         if domain == "source" and augmentation.sparsifier:
             frames = frames.random_map(augmentation.sparsifier)
         crop = functools.partial(

@@ -1,8 +1,12 @@
-"""Frames, and the sources that give them."""
+"""Frames, batches of them, and the sources that give them."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+
+# Per domain: "rgb" uint8 (N, H, W, 3), "sparse" and, if it is labelled, "depth" (N, H, W) metres.
+Batch = Mapping[str, Mapping[str, Any]]
 
 
 class LidarView(NamedTuple):

@@ -1,5 +1,6 @@
 """Scores a way of completing frames on a source."""
 
+import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from dcjax.evaluation.ip_basic import ip_basic
 from dcjax.evaluation.metrics import Scores, average, frame_metrics, labelled_pairs
 from dcjax.evaluation.sparsification import Curves, areas, sparsification_curves
 
+_log = logging.getLogger(__name__)
 # Gives a frame's depth (H, W) in metres, and its confidence if there is one.
 Predictor = Callable[[Frame], tuple[np.ndarray, np.ndarray | None]]
 
@@ -36,6 +38,10 @@ def evaluate(predict: Predictor, source: Source) -> Evaluation:
             if frame.depth is None or not frame.depth.any():
                 scores.append(None)
                 continue
+            if not frame.sparse.any():
+                _log.warning(
+                    "frame %s has labels but no point; it is scored all the same", frame.name
+                )
             depth, confidence = predict(frame)
             scores.append(frame_metrics(depth, frame.depth))
             if confidence is not None:

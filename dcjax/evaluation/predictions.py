@@ -2,12 +2,13 @@
 
 import re
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from dcjax.console import progress
-from dcjax.data.depth_files import DEPTH_SUFFIXES, encode_depth, read_depth
+from dcjax.data.depth_files import DEPTH_SUFFIXES, encode_depth, read_array, read_depth
 from dcjax.data.file_source import check_same_size, list_files
 from dcjax.data.kitti import frame_name
 from dcjax.data.source import Frame, Source
@@ -19,6 +20,13 @@ from dcjax.files import replacing
 _SUBMISSION_SIZE = 352, 1216
 
 
+def _read_confidence(path: str) -> np.ndarray:
+    confidence = read_array(path)
+    if confidence.ndim != 2 or not np.isfinite(confidence).all():
+        raise InputError(f"{path}: a confidence must be one channel of finite numbers")
+    return confidence
+
+
 def saved_predictions(
     folder: Path, encoding: str = "", confidence: Path | None = None
 ) -> Predictor:
@@ -26,8 +34,8 @@ def saved_predictions(
 
     Args:
         folder: Depth files, in subfolders like those of the frames.
-        encoding: Theirs. It may be "" only for `.npy` files of float metres.
-        confidence: A like folder of float `.npy` or TIFF files, larger where more confident.
+        encoding: Theirs, unless they are `.npy` files, which must hold float metres.
+        confidence: A like folder of maps on any scale, larger where more confident.
     """
 
     def listed(folder: Path) -> dict[str, str]:
@@ -36,24 +44,23 @@ def saved_predictions(
             raise InputError(f"{folder}: neither a model nor a folder of depth files")
         return {frame_name(name): path for name, path in files.items()}
 
-    depths, confidences = listed(folder), confidence and listed(confidence)
-    if not encoding and not all(path.lower().endswith(".npy") for path in depths.values()):
+    files = {where: listed(where) for where in (folder, confidence) if where}
+    if all(path.lower().endswith(".npy") for path in files[folder].values()):
+        encoding = "m"
+    elif not encoding:
         raise InputError(f"{folder}: its depth files state no unit; set --prediction-encoding")
 
-    def read(files: dict[str, str], where: Path, frame: Frame, encoding: str) -> np.ndarray:
-        if frame.name not in files:
-            raise InputError(
-                f"{where}: nothing for frame {frame.name}; files go by name, such as {min(files)}"
-            )
-        array = read_depth(files[frame.name], encoding)
-        check_same_size({files[frame.name]: array, f"frame {frame.name}": frame.sparse})
+    def read(where: Path, frame: Frame, reader: Callable[[str], np.ndarray]) -> np.ndarray:
+        if (path := files[where].get(frame.name)) is None:
+            example = f"files go by name, such as {min(files[where])}"
+            raise InputError(f"{where}: nothing for frame {frame.name}; {example}")
+        array = reader(path)
+        check_same_size({path: array, f"frame {frame.name}": frame.sparse})
         return array
 
     def predict(frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
-        depth = read(depths, folder, frame, encoding or "m")
-        return depth, read(
-            confidences, confidence, frame, "m"
-        ) if confidence and confidences else None
+        depth = read(folder, frame, lambda path: read_depth(path, encoding))
+        return depth, None if confidence is None else read(confidence, frame, _read_confidence)
 
     return predict
 

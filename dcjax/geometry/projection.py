@@ -42,6 +42,15 @@ def lift(depth: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
     return np.stack([(column - cx) / fx * z, (row - cy) / fy * z, z], 1)
 
 
+def move_points(depth: np.ndarray, transform: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Resizes or turns a depth map by a (2, 3) transform of (column, row), as OpenCV takes one.
+
+    Each point moves with its depth and the nearest wins a pixel. Interpolating would blend points
+    with the zeros between them.
+    """
+    return project(lift(depth, np.eye(3)), np.r_[transform, [(0, 0, 1)]], np.eye(4), size)
+
+
 def centre_crop(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """A copy of the middle of (H, W, ...), with zeros around it where `size` is the larger."""
     result = np.zeros((*size, *image.shape[2:]), image.dtype)

@@ -1,6 +1,7 @@
 """Model folders: a small JSON file and safetensors. No pickle, no training state."""
 
 import dataclasses
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -26,15 +27,13 @@ _CLASSES: dict[str, type[nn.Module]] = {type(n).__name__: type(n) for n in NETWO
 
 
 def describe(module: nn.Module) -> dict[str, Any]:
-    """A module's class and those of its fields that are plain values."""
+    """A module's class and those of its fields that are plain values, as JSON holds them."""
     kind = type(module)
     ours = kind in (*_CLASSES.values(), DCPlugin)
     fields = {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
-    options = {
-        name: list(value) if isinstance(value, tuple) else value
-        for name, value in fields.items()
-        if name != "name" and isinstance(value, bool | int | float | str | tuple)
-    }
+    plain = bool | int | float | str | tuple
+    options = {k: v for k, v in fields.items() if k != "name" and isinstance(v, plain)}
+    options = json.loads(json.dumps(options, default=lambda value: type(value).__name__))
     return {
         "class": kind.__name__ if ours else f"user.{kind.__name__}",
         "options": options,

@@ -9,11 +9,10 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from dcjax.data.source import Batch
 from dcjax.networks import DCPlugin, Network, Prediction
 
 Tree = Any
-# Per domain: "rgb" uint8 (N, H, W, 3), "sparse" and, if it is labelled, "depth" (N, H, W) metres.
-Batch = Mapping[str, Mapping[str, Any]]
 Metrics = dict[str, Array]
 Inputs = tuple[Array, Array]  # A network's: rgb in 0..1, and sparse depth.
 Optimizers = Mapping[str, optax.GradientTransformation]

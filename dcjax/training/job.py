@@ -30,6 +30,7 @@ class Job:
         task: The depth network, and its loss on the source.
         plugin: The plugin, or None.
         initial: Some or all variables of the "network" and the "plugin", in place of random ones.
+        earlier_steps: Those that `initial` was trained for. Batches and noise go on from there.
         phases: Run in order, on one count of steps.
         sources: The training frames, by domain.
         labelled: The domains whose labels training may see.
@@ -47,6 +48,7 @@ class Job:
     task: SourceTask
     plugin: DCPlugin | None
     initial: Tree
+    earlier_steps: int
     phases: tuple[Phase, ...]
     sources: Mapping[str, Source]
     labelled: tuple[str, ...]
@@ -63,4 +65,5 @@ class Job:
     def batches(self, phase: Phase) -> grain.MapDataset[Batch]:
         """The batch of every step, with only the domains that `phase` reads."""
         sources = {domain: self.sources[domain] for domain in phase.stage.domains}
-        return batches(sources, self.augmentation, self.batch_size, self.seed, self.labelled)
+        endless = batches(sources, self.augmentation, self.batch_size, self.seed, self.labelled)
+        return endless[self.earlier_steps :]

@@ -102,8 +102,12 @@ class Loop:
     def _model(self, stage: str, state: State) -> TrainedModel:
         job, step = self._job, int(state.step)
         variables = {"network": state.student} | ({"plugin": state.plugin} if job.plugin else {})
-        origin = {"run": self._workdir.resolve().name, "stage": stage, "step": step}
-        origin["epoch"] = job.task.epoch(step)
+        origin = {
+            "run": self._workdir.resolve().name,
+            "stage": stage,
+            "step": job.earlier_steps + step,
+            "epoch": job.task.epoch(step),
+        }
         # A copy on one device: the next step donates the state's own buffers.
         variables = jax.device_put(jax.tree.map(np.array, variables))
         return TrainedModel(job.task.network, job.plugin, variables, origin)
@@ -120,15 +124,15 @@ class Loop:
         self._log.write(step, phase.name, "train", _means(window))
         for metrics in window:
             self._bad_steps = self._bad_steps + 1 if metrics["skipped"] else 0
-        if self._bad_steps >= min(self._job.max_bad_steps, phase.steps):
-            raise InputError(
-                f"{self._workdir}: stopped at step {step}, as {self._bad_steps} in a row were not "
-                "finite; the checkpoints are good. Check the depth encoding and learning rate."
-            )
+            if self._bad_steps >= min(self._job.max_bad_steps, phase.steps):
+                raise InputError(
+                    f"{self._workdir}: stopped at step {step}, as {self._bad_steps} in a row were "
+                    "not finite; any checkpoint is good. Check the encoding and the learning rate."
+                )
 
     def _train(self, phase: Phase, state: State, stop: int) -> State:
         job, first = self._job, int(state.step)
-        take_step = compile_step(phase.stage, self._mesh)
+        take_step = compile_step(phase.stage, self._mesh, job.earlier_steps)
         window: list[Metrics] = []
         with (
             contextlib.closing(read_ahead(job.batches(phase), first, stop, job.threads)) as stream,
@@ -150,7 +154,7 @@ class Loop:
                 if log or save or leaving:
                     self._log_losses(phase, step, window)
                     window = []
-                if score:
+                if score and (step == stop or not leaving):
                     self._evaluate(phase.name, state)
                 if step == stop:
                     save_model(
@@ -159,6 +163,7 @@ class Loop:
                 # The checkpoint comes last: it says that everything up to its step is on disk.
                 if save or leaving:
                     self._checkpoints.save(state)
-                if leaving:
+                # Pressed since, it waits for the next step, unless there is none.
+                if leaving or (step == stop and interrupted()):
                     raise KeyboardInterrupt
         return state

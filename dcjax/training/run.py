@@ -1,10 +1,13 @@
 """A whole run: checks, training, and what it leaves in its folder."""
 
 import contextlib
+import functools
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from dcjax.evaluation.evaluate import evaluate, yardstick
@@ -14,6 +17,7 @@ from dcjax.evaluation.tables import YARDSTICK
 from dcjax.files import write_atomically, write_json
 from dcjax.inference.model import TrainedModel
 from dcjax.inference.model_folder import save_model
+from dcjax.methods.stage import Tree
 from dcjax.training import run_folder
 from dcjax.training.checkpoints import Checkpoints
 from dcjax.training.job import Job
@@ -28,6 +32,14 @@ class Run(NamedTuple):
 
     model: TrainedModel
     results: dict[str, Scores]
+
+
+def _checksum(variables: Tree) -> int:
+    return functools.reduce(
+        lambda total, leaf: zlib.crc32(np.asarray(leaf).tobytes(), total),
+        jax.tree.leaves(variables),
+        0,
+    )
 
 
 def _results(job: Job, log: Log) -> dict[str, Scores]:
@@ -50,7 +62,13 @@ def _write_report(job: Job, workdir: Path, run: Run, log: Log, details: Mapping[
     write_atomically(workdir / "report.html", page.encode(errors="replace"))
 
 
-def run_job(job: Job, workdir: Path, config: Mapping[str, Any], identity: Mapping[str, Any]) -> Run:
+def run_job(
+    job: Job,
+    workdir: Path,
+    config: Mapping[str, Any],
+    identity: Mapping[str, Any],
+    accept_changes: bool,
+) -> Run:
     """Starts or resumes `job` in `workdir`.
 
     Args:
@@ -58,22 +76,23 @@ def run_job(job: Job, workdir: Path, config: Mapping[str, Any], identity: Mappin
         workdir: A new or empty folder, or one that holds this job.
         config: The settings that made it, for the record.
         identity: Those settings, flat, that must not change when it resumes.
+        accept_changes: Whether it may resume on other training frames.
     """
     sources = {**job.sources, "eval": job.evaluation}
-    identity = {
-        **identity,
-        **{f"the {name} frames on disk": s and s.fingerprint() for name, s in sources.items()},
+    details = {"versions": run_folder.versions(), "batch_size": job.batch_size}
+    record = details | {
+        "steps_per_epoch": job.task.steps_per_epoch,
+        "identity": {**identity, "the initial weights' checksum": _checksum(job.initial)},
+        "frames": {role: source and source.fingerprint() for role, source in sources.items()},
     }
-    earlier = run_folder.read_run(workdir)
-    run_folder.check_same_job(workdir, earlier["identity"] if earlier else {}, identity)
+    run_folder.check_same_job(workdir, record, accept_changes)
     # Reading data first finds most bad input before any compilation, and before a folder exists.
     for phase in job.phases:
         job.batches(phase)[0]
     baseline = job.evaluation and evaluate(yardstick, job.evaluation).scores
 
-    details = {"versions": run_folder.versions(), "batch_size": job.batch_size}
     with contextlib.ExitStack() as stack:
-        stack.enter_context(run_folder.claim(workdir, details | {"identity": identity}))
+        stack.enter_context(run_folder.claim(workdir, record))
         write_json(workdir / "config.json", config)
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(workdir / "checkpoints")))
         log = stack.enter_context(contextlib.closing(Log(workdir, checkpoints.newest)))

@@ -19,12 +19,17 @@ _PACKAGES = "dcjax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grai
 
 
 def read_run(workdir: Path) -> dict[str, Any] | None:
-    """What an earlier start recorded in `workdir`, or None if the folder is new or empty."""
-    if (workdir / _RUN).is_file():
-        return read_versioned_json(workdir / _RUN, FORMAT_VERSION)
-    if workdir.is_file() or any(not path.name.startswith(".") for path in workdir.glob("*")):
-        raise InputError(f"{workdir}: exists and is not a dcjax run; choose another --workdir")
-    return None
+    """What the run in `workdir` recorded, or None if no trained weights are there to keep."""
+    if not (workdir / _RUN).is_file():
+        if workdir.is_file() or any(not path.name.startswith(".") for path in workdir.glob("*")):
+            raise InputError(f"{workdir}: exists and is not a dcjax run; choose another --workdir")
+        return None
+    record = read_versioned_json(workdir / _RUN, FORMAT_VERSION)
+    if any(path.name.isdigit() for path in workdir.glob("checkpoints/*")):
+        return record
+    if (workdir / "model").exists():
+        raise InputError(f"{workdir}: finished, and has no checkpoints; choose another --workdir")
+    return record if (workdir / "stages").exists() else None
 
 
 def versions() -> dict[str, str]:
@@ -35,23 +40,30 @@ def versions() -> dict[str, str]:
     return installed | {"python": platform.python_version(), "devices": devices}
 
 
-def check_same_job(workdir: Path, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    """Refuses to mix two jobs. Both are flat settings, of which `before` may lack newer ones."""
+def check_same_job(workdir: Path, record: Mapping[str, Any], accept_changes: bool) -> None:
+    """Refuses to mix `record`'s job with another. An earlier record may lack newer settings."""
+    earlier = read_run(workdir) or record
+    settings, frames = (
+        {name: old for name, old in earlier[part].items() if record[part].get(name, old) != old}
+        for part in ("identity", "frames")
+    )
     changes = [
-        f"{name} changed"
-        if name.endswith("frames on disk")
-        else f"{name} was {old!r}, now {now[name]!r}"
-        for name, old in before.items()
-        if name in now and now[name] != old
+        f"{name} was {old!r}, now {record['identity'][name]!r}" for name, old in settings.items()
     ]
-    if changes:
-        listed = "; ".join(changes)
-        raise InputError(f"{workdir}: holds another job ({listed}). Choose another --workdir.")
+    if changes := changes + ["the eval frames changed"] * ("eval" in frames):
+        raise InputError(
+            f"{workdir}: holds another job ({'; '.join(changes)}). Choose another --workdir."
+        )
+    if frames and not accept_changes:
+        raise InputError(
+            f"{workdir}: the {' and '.join(frames)} frames changed since it began. Choose another "
+            "--workdir, or go on with these frames by --config.data.accept_changes=true."
+        )
 
 
 @contextlib.contextmanager
 def claim(workdir: Path, record: Mapping[str, Any]) -> Iterator[None]:
-    """Locks the folder for one process, and writes `record` as its `run.json` if it is new."""
+    """Locks the folder for one process, and writes `record` as its `run.json`."""
     lock = filelock.FileLock(workdir / _LOCK, blocking=False)
     try:
         workdir.mkdir(parents=True, exist_ok=True)
@@ -61,8 +73,9 @@ def claim(workdir: Path, record: Mapping[str, Any]) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"{workdir}: {error.strerror}") from error
     try:
-        if not read_run(workdir):
-            write_json(workdir / _RUN, {"format_version": FORMAT_VERSION, **record})
+        # A resumed run keeps the versions that it began with.
+        record = {**(read_run(workdir) or record), "frames": record["frames"]}
+        write_json(workdir / _RUN, {"format_version": FORMAT_VERSION, **record})
         yield
     finally:
         lock.release()

@@ -21,7 +21,9 @@ def replicated(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
 
 
-def compile_step(stage: Stage, mesh: Mesh) -> Callable[[State, Batch, int], tuple[State, Metrics]]:
+def compile_step(
+    stage: Stage, mesh: Mesh, earlier_steps: int = 0
+) -> Callable[[State, Batch, int], tuple[State, Metrics]]:
     """The stage's step for (state, batch, seed), with the state donated and the batch split.
 
     Noise follows from the seed and the step alone. A step whose losses or results are not finite
@@ -30,7 +32,7 @@ def compile_step(stage: Stage, mesh: Mesh) -> Callable[[State, Batch, int], tupl
 
     def step(state: State, batch: Batch, seed: int) -> tuple[State, Metrics]:
         new, metrics = stage.step(
-            state, batch, jax.random.fold_in(jax.random.key(seed), state.step)
+            state, batch, jax.random.fold_in(jax.random.key(seed), earlier_steps + state.step)
         )
         finite = jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves((new, metrics))]).all()
         kept = jax.lax.cond(finite, lambda: new, lambda: state.replace(step=new.step))
