@@ -126,6 +126,13 @@ def test_the_pseudo_loss_alone_pulls_the_student_to_the_teacher(stage_one):
     assert np.mean([m["pseudo"] for m in history[-5:]]) < 0.9 * history[0]["pseudo"]
 
 
+def test_a_teacher_that_overflows_teaches_nothing(stage_one):
+    stage, state = second_stage(), jax.jit(second_stage().init)(stage_one[0], KEY)
+    state = state.replace(teacher=jax.tree.map(lambda x: x * 1e30, state.teacher))
+    _, metrics = compile_step(stage, make_mesh(1))(state, make_batch(), 0)
+    assert (metrics["skipped"], metrics["pseudo"]) == (0, 0)
+
+
 def test_synthproj_learns_reliable_points(stage_one):
     stage = SynthProj(task=TASK, optimizer=optax.adam(3e-3), supervised_weight=0.0)
     _, history = train(stage, stage_one[0], 30)

@@ -68,7 +68,9 @@ class Model(abc.ABC):
             else:
                 which = f"frame {index[0]}" if index else "the frame"
                 warnings.warn(f"{which} has no measured point; its depth is left 0", stacklevel=2)
-        return Completion(depth, confidence)
+        # A barely trained network can overflow; that is no depth, and deserves no confidence.
+        depth = clean_depth(depth)
+        return Completion(depth, np.where(depth > 0, np.nan_to_num(confidence), 0))
 
     @abc.abstractmethod
     def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> tuple[Any, Any]:

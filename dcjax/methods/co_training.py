@@ -17,6 +17,7 @@ from dcjax.networks.losses import absolute, masked_mean
 
 CONFIDENCES = "plugin", "uniform", "oracle"
 REFINEMENTS = "flip_style", "flip_jitter", "style"
+_ABSURD_DEPTH = 1e6  # Metres.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -112,7 +113,10 @@ class CoTraining:
         shown, scored = self.split_points(points, pseudo, points_key)
         # A crop without a single point has no scale to learn from.
         informed = (shown > 0).any((1, 2), keepdims=True)
-        confidence, scored = confidence * informed, scored & informed
+        # Until its BatchNorm statistics settle, a GuideNet teacher can overflow.
+        sound = informed & (jnp.abs(pseudo) < _ABSURD_DEPTH) & jnp.isfinite(confidence)
+        pseudo, confidence = jnp.where(sound, pseudo, 0), jnp.where(sound, confidence, 0)
+        scored &= informed
         inputs = self.task.inputs(batch), (stage.unit_rgb(batch["target"]["rgb"]), shown)
 
         def objective(student: Tree) -> tuple[Array, Metrics, Tree]:
