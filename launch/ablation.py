@@ -47,7 +47,7 @@ _FOCAL = 721.5
 
 
 def render_source(folder: Path, frames: int) -> None:
-    """Writes the streets as a plain folder, once: reading is ten times faster than rendering."""
+    """Writes the streets as a plain folder, once, so that no run renders them again."""
     camera = Camera((352, 1216), _FOCAL, horizon=162.0)  # Where the middle of KITTI's has it.
     streets = SimulatedSource(
         Rig(camera, LOOKS["day"], LIDARS["vlp16"], ((0, 0, 0),), 0, 0), frames

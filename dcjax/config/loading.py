@@ -32,13 +32,10 @@ def unknown_setting(name: str, known: Mapping[str, Any]) -> InputError:
     return InputError(f"config.{name} is not a setting{hint}")
 
 
-def _parse(name: str, text: str, current: Any) -> Any:
+def _parse(text: str, current: Any) -> Any:
     if not isinstance(current, bool | int | float | tuple):
         return text
-    try:
-        return ast.literal_eval(text.capitalize() if isinstance(current, bool) else text)
-    except (ValueError, SyntaxError):
-        raise InputError(f"config.{name} takes a value like {current!r}, not {text!r}") from None
+    return ast.literal_eval(text.capitalize() if isinstance(current, bool) else text)
 
 
 def override(config: ConfigDict, flags: Mapping[str, str]) -> None:
@@ -51,8 +48,8 @@ def override(config: ConfigDict, flags: Mapping[str, str]) -> None:
         if name.endswith(".epochs") and (steps := name.replace("epochs", "steps")) not in flags:
             config.update_from_flattened_dict({steps: 0})
         try:
-            config.update_from_flattened_dict({name: _parse(name, text, known[name])})
-        except TypeError:
+            config.update_from_flattened_dict({name: _parse(text, known[name])})
+        except (SyntaxError, TypeError, ValueError):
             raise InputError(
                 f"config.{name} takes a value like {known[name]!r}, not {text!r}"
             ) from None

@@ -110,13 +110,10 @@ def _open(data: ConfigDict, role: str, labels: bool) -> Source:
         raise InputError(f"config.data.{role}: {error}") from error
 
 
-def _mask_lender(target: Source) -> Source:
-    """The target without its images, which would take ten times as long to decode."""
-    if not isinstance(target, FileSource):
-        return target
-    return dataclasses.replace(
-        target, frames=[f._replace(rgb=None, depth=None) for f in target.frames]
-    )
+def _without_images(source: FileSource) -> FileSource:
+    """For borrowing masks, which needs only the sparse files decoded."""
+    frames = [files._replace(rgb=None, depth=None) for files in source.frames]
+    return dataclasses.replace(source, frames=frames)
 
 
 def _sparsifier(settings: ConfigDict, target: Source | None) -> sparsifiers.Sparsifier | None:
@@ -129,7 +126,7 @@ def _sparsifier(settings: ConfigDict, target: Source | None) -> sparsifiers.Spar
     elif target is None:
         raise InputError("only config.data.source can borrow masks, and only from a target")
     else:
-        pattern = sparsifiers.borrowed_masks(_mask_lender(target))
+        pattern = sparsifiers.borrowed_masks(target)
     options = ("artefacts", "mounts", "focal", "max_range", "label_window")
     return sparsifiers.Sparsifier(pattern, **{name: settings[name] for name in options})
 
@@ -151,5 +148,7 @@ def open_sources(
         role: CachedSource(source, int(data.cache_gb * 1e9)) for role, source in sources.items()
     }
     # Files are quick to read for their mask alone; anything else is better rendered only once.
-    lenders = sources if isinstance(sources.get("target"), FileSource) else cached
-    return cached, _sparsifier(data.source.sparsifier, lenders.get("target"))
+    target, lender = sources.get("target"), cached.get("target")
+    if data.source.sparsifier.pattern == "masks" and isinstance(target, FileSource):
+        lender = _without_images(target)
+    return cached, _sparsifier(data.source.sparsifier, lender)

@@ -58,7 +58,7 @@ def make_example(
 
     arrays = {"rgb": frame.rgb, "sparse": frame.sparse}
     if labelled:
-        arrays["depth"] = np.zeros_like(frame.sparse) if frame.depth is None else frame.depth
+        arrays["depth"] = frame.label_map()
     if augmentation.rotation:
         angle = rng.uniform(-augmentation.rotation, augmentation.rotation)
         turn = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), angle, 1)

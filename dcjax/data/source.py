@@ -38,6 +38,10 @@ class Frame(NamedTuple):
     intrinsics: np.ndarray | None = None
     lidar_view: LidarView | None = None
 
+    def label_map(self) -> np.ndarray:
+        """`depth`, or a map in which every label is missing."""
+        return np.zeros_like(self.sparse) if self.depth is None else self.depth
+
 
 class Source(Protocol):
     """Frames by index. The same index always gives the same frame, from any thread."""

@@ -64,15 +64,11 @@ def random_points(count: int) -> Pattern:
     """`count` different labelled pixels, or all if there are fewer."""
 
     def pattern(frame: Frame, rng: Rng) -> np.ndarray:
-        labelled, mask = np.flatnonzero(_dense(frame)), np.zeros(frame.sparse.shape, bool)
+        labelled, mask = np.flatnonzero(frame.label_map()), np.zeros(frame.sparse.shape, bool)
         mask.put(rng.choice(labelled, min(count, len(labelled)), replace=False), True)
         return mask
 
     return pattern
-
-
-def _dense(frame: Frame) -> np.ndarray:
-    return np.zeros_like(frame.sparse) if frame.depth is None else frame.depth
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,7 +94,7 @@ class Sparsifier:
     label_window: int = 0
 
     def _measure(self, frame: Frame, rng: Rng) -> np.ndarray:
-        mask, depth = self.pattern(frame, rng), _dense(frame)
+        mask, depth = self.pattern(frame, rng), frame.label_map()
         if self.artefacts == "none":
             return depth * mask
         intrinsics, view = _intrinsics(frame), frame.lidar_view
@@ -118,7 +114,7 @@ class Sparsifier:
     def __call__(self, frame: Frame, rng: Rng) -> Frame:
         if frame.intrinsics is None and self.focal:
             frame = frame._replace(intrinsics=pinhole(frame.sparse.shape, self.focal))
-        sparse, depth = self._measure(frame, rng), _dense(frame)
+        sparse, depth = self._measure(frame, rng), frame.label_map()
         if self.max_range:
             sparse, depth = (
                 sparse * (sparse <= self.max_range),

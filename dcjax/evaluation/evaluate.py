@@ -43,9 +43,9 @@ def evaluate(predict: Predictor, source: Source) -> Evaluation:
                     "frame %s has labels but no point; it is scored all the same", frame.name
                 )
             depth, confidence = predict(frame)
-            scores.append(frame_metrics(depth, frame.depth))
+            ours, theirs = labelled_pairs(depth, frame.depth)
+            scores.append(frame_metrics(ours, theirs))
             if confidence is not None:
-                ours, theirs = labelled_pairs(depth, frame.depth)
                 ranked.append(
                     sparsification_curves(np.abs(ours - theirs), confidence[frame.depth > 0])
                 )

@@ -43,9 +43,8 @@ def labelled_pairs(prediction: np.ndarray, truth: np.ndarray) -> tuple[np.ndarra
     return ours, theirs
 
 
-def frame_metrics(prediction: np.ndarray, truth: np.ndarray) -> Scores | None:
-    """The errors of one (H, W) prediction, or None if `truth` has no label."""
-    ours, theirs = labelled_pairs(prediction, truth)
+def frame_metrics(ours: np.ndarray, theirs: np.ndarray) -> Scores | None:
+    """The errors of one frame's `labelled_pairs`, or None if it has no label."""
     if not theirs.size:
         return None
     error, inverse = np.abs(ours - theirs), np.abs(1 / ours - 1 / theirs)
@@ -82,4 +81,4 @@ def depth_metrics(prediction: np.ndarray, truth: np.ndarray) -> Scores:
         raise InputError(f"prediction and truth must share a shape (H, W) or (N, H, W): {shapes}")
     if truth.ndim == 2:
         prediction, truth = prediction[None], truth[None]
-    return average(map(frame_metrics, prediction, truth))
+    return average(frame_metrics(*pairs) for pairs in map(labelled_pairs, prediction, truth))

@@ -22,7 +22,7 @@ from dcjax.networks import NETWORKS, DCPlugin, Network
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
-_RUN = "run.json"
+RUN_RECORD = "run.json"
 _CLASSES: dict[str, type[nn.Module]] = {type(n).__name__: type(n) for n in NETWORKS.values()}
 
 
@@ -74,7 +74,7 @@ def variable_shapes(network: Network, plugin: DCPlugin | None) -> Tree:
 
 
 def is_model_or_run(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in (DESCRIPTION, _RUN))
+    return any((folder / name).is_file() for name in (DESCRIPTION, RUN_RECORD))
 
 
 def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
@@ -83,7 +83,7 @@ def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
     if (folder / "model" / DESCRIPTION).is_file():
         folder /= "model"
     if not (folder / DESCRIPTION).is_file():
-        if (folder / _RUN).is_file():
+        if (folder / RUN_RECORD).is_file():
             raise InputError(f"{folder}: this run has not finished; run its command again")
         raise InputError(f"{folder}: neither a run folder nor a model folder (no {DESCRIPTION})")
 

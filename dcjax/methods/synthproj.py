@@ -46,9 +46,10 @@ class SynthProj:
     def step(self, state: State, batch: Batch, key: Array) -> tuple[State, Metrics]:
         network, points = self.task.network, batch["target"]["sparse"]
         inputs = self.task.inputs(batch), (stage.unit_rgb(batch["target"]["rgb"]), points)
+        trusted = reliable_points(points)
 
         def at_points(depth: Array) -> Array:
-            return masked_mean(absolute(depth - points), reliable_points(points))
+            return masked_mean(absolute(depth - points), trusted)
 
         def objective(student: Tree) -> tuple[Array, Metrics, Tree]:
             on_source, on_target, statistics = stage.predict_both(network, student, *inputs, key)

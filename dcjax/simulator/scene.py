@@ -71,14 +71,14 @@ SKY, ROAD, VERGE, FIRST_SHAPE = range(4)
 
 
 class Scene:
-    """A terrain and shapes, with every field also as one array over all of them."""
+    """A terrain and shapes, with materials and poses also as arrays over all of them."""
 
     def __init__(self, terrain: Terrain, shapes: list[Shape]) -> None:
         self.terrain, self.shapes = terrain, shapes
         materials = [Material((1, 1, 1), reach=0), terrain.road, terrain.verge]
         materials += [shape.material for shape in shapes]
         self.materials = _columns(materials, Material._fields)
-        self.solids = _columns(shapes, ("form", "centre", "half", "yaw", "speed"))
+        self.solids = _columns(shapes, ("centre", "half", "yaw", "speed"))
 
 
 def _columns(rows: list, fields: tuple[str, ...]) -> dict[str, np.ndarray]:

@@ -12,19 +12,20 @@ import jax
 
 from dcjax.errors import InputError
 from dcjax.files import read_versioned_json, write_json
+from dcjax.inference.model_folder import RUN_RECORD
 
 FORMAT_VERSION = 1
-_RUN, _LOCK = "run.json", ".lock"
+_LOCK = ".lock"
 _PACKAGES = "dcjax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy"
 
 
 def read_run(workdir: Path) -> dict[str, Any] | None:
     """What the run in `workdir` recorded, or None if no trained weights are there to keep."""
-    if not (workdir / _RUN).is_file():
+    if not (workdir / RUN_RECORD).is_file():
         if workdir.is_file() or any(not path.name.startswith(".") for path in workdir.glob("*")):
             raise InputError(f"{workdir}: exists and is not a dcjax run; choose another --workdir")
         return None
-    record = read_versioned_json(workdir / _RUN, FORMAT_VERSION)
+    record = read_versioned_json(workdir / RUN_RECORD, FORMAT_VERSION)
     if any(path.name.isdigit() for path in workdir.glob("checkpoints/*")):
         return record
     if (workdir / "model").exists():
@@ -75,7 +76,7 @@ def claim(workdir: Path, record: Mapping[str, Any]) -> Iterator[None]:
     try:
         # A resumed run keeps the versions that it began with.
         record = {**(read_run(workdir) or record), "frames": record["frames"]}
-        write_json(workdir / _RUN, {"format_version": FORMAT_VERSION, **record})
+        write_json(workdir / RUN_RECORD, {"format_version": FORMAT_VERSION, **record})
         yield
     finally:
         lock.release()
