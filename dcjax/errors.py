@@ -1,5 +1,17 @@
 """The error for faults that the user can fix."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class InputError(ValueError):
     """A bad file, folder, array or setting. The command line prints it without a traceback."""
+
+
+@contextlib.contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around the import of an optional package: its absence is told with the install command."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(f"{purpose} needs: pip install 'dcjax[{extra}]' ({error})") from error

@@ -19,7 +19,7 @@ import dcjax
 from dcjax.console import progress, say
 from dcjax.data.images import encode_png
 from dcjax.data.simulated import SimulatedSource
-from dcjax.evaluation.tables import YARDSTICK, print_rows
+from dcjax.evaluation.tables import print_rows
 from dcjax.files import write_atomically, write_json
 from dcjax.simulator.camera import LOOKS, Camera
 from dcjax.simulator.lidar import LIDARS
@@ -82,8 +82,8 @@ def run_seed(options: argparse.Namespace, seed: int) -> dict[str, dict[str, floa
     folder, config = options.workdir / f"seed{seed}", make_config(options, seed)
     config.stage2.steps = 0
     say(f"Seed {seed}: Stage I")
-    yardstick, first = dcjax.train(config, folder / "stage1").results.values()
-    results = {YARDSTICK: yardstick, "Stage I": first}
+    results = dcjax.train(config, folder / "stage1").results
+    results["Stage I"] = results.pop("After Stage I")
     for name in options.variants:
         title, settings = VARIANTS[name]
         config = make_config(options, seed)

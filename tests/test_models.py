@@ -157,7 +157,7 @@ def test_pytorch_files_load_without_running_code(zipped, cli, tmp_path):
 def test_a_missing_pytorch_is_named(cli, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     (tmp_path / "w.pth").touch()
-    with pytest.raises(SystemExit, match="pip install torch"):
+    with pytest.raises(SystemExit, match=r"pip install 'dcjax\[torch\]'"):
         cli("import-torch", "msg_chn", tmp_path / "w.pth", "--out", tmp_path / "m")
 
 

@@ -19,11 +19,19 @@ def register(commands: Any) -> None:
         description="Scores a model or a folder of predictions beside IP-Basic, by KITTI's rules.",
     )
     add = parser.add_argument
-    add("model", help="a run folder, a model folder, ip_basic, or a folder of predictions")
-    add("data", help="KITTI depth completion, or a folder with rgb/, sparse/ and depth/")
+    add("model", help="a run folder, a model folder, ip_basic, linear, or a folder of predictions")
+    add("data", help="KITTI, NYUv2, or a folder with rgb/, sparse/ and depth/")
     add("--split", choices=("val_selection", "val", "train", "test"), help="of KITTI")
     add("--raw-root", default="", help="where KITTI raw is, if not in DATA")
     add("--encoding", default="", help="of a plain folder's depth files: kitti, mm, cm, ...")
+    add(
+        "--nyu",
+        nargs="?",
+        const=500,
+        type=int,
+        metavar="POINTS",
+        help="score dense data by NYUv2's protocol (500 points), beside linear interpolation",
+    )
     add("--no-images", action="store_true", help="use flat grey in place of the images")
     add("--prediction-encoding", help="of saved predictions (default: that of DATA)")
     add("--confidence", type=Path, help="a folder of confidences for saved predictions")
@@ -39,18 +47,18 @@ def register(commands: Any) -> None:
 def _predictor(options: argparse.Namespace, data_encoding: str) -> "Predictor":
     from dcjax.config import load_config
     from dcjax.data.images import read_image
-    from dcjax.evaluation.evaluate import yardstick
     from dcjax.evaluation.predictions import saved_predictions
+    from dcjax.evaluation.yardsticks import YARDSTICKS
     from dcjax.inference.model_folder import is_model_or_run, load_trained
 
     path = Path(options.model).expanduser()
-    if options.confidence and (options.model == "ip_basic" or is_model_or_run(path)):
+    if options.confidence and (options.model in YARDSTICKS or is_model_or_run(path)):
         raise InputError("--confidence goes with a folder of predictions, not with a model")
     if not is_model_or_run(path):
         if options.refine:
             raise InputError("--refine needs a trained model")
-        if options.model == "ip_basic":
-            return yardstick
+        if options.model in YARDSTICKS:
+            return YARDSTICKS[options.model].predict
         encoding = options.prediction_encoding
         return saved_predictions(
             path, data_encoding if encoding is None else encoding, options.confidence
@@ -61,6 +69,8 @@ def _predictor(options: argparse.Namespace, data_encoding: str) -> "Predictor":
 
 
 def _check_outputs(options: argparse.Namespace) -> None:
+    if options.nyu is not None and options.nyu < 1:
+        raise InputError("--nyu needs at least one point")
     if options.submission and (options.json or options.plot):
         raise InputError(
             "the test frames have no labels, so --submission gives no --json or --plot"
@@ -77,19 +87,22 @@ def _check_outputs(options: argparse.Namespace) -> None:
 def run(options: argparse.Namespace) -> None:
     _check_outputs(options)
     from dcjax.config import base_config
-    from dcjax.config.sources import open_files
+    from dcjax.config.sources import open_files, with_fixed_points
     from dcjax.console import say
     from dcjax.evaluation import tables
-    from dcjax.evaluation.evaluate import evaluate, yardstick
+    from dcjax.evaluation.evaluate import evaluate
     from dcjax.evaluation.predictions import write_submission
+    from dcjax.evaluation.yardsticks import YARDSTICKS
     from dcjax.files import write_atomically, write_json
 
     data = base_config().data.eval
     data.update(root=options.data, raw_root=options.raw_root, encoding=options.encoding)
     data.images = not options.no_images
     data.split = options.split or ("test" if options.submission else data.split)
-    source = open_files(data, labels=not options.submission)
-    predict = _predictor(options, source.encoding)
+    if options.nyu:
+        data.sparsifier.update(pattern="nyu", points=options.nyu)
+    files = open_files(data, labels=not options.submission)
+    source, predict = with_fixed_points(files, data, True), _predictor(options, files.encoding)
 
     if options.submission:
         write_submission(predict, source, options.submission)
@@ -99,9 +112,11 @@ def run(options: argparse.Namespace) -> None:
         return
 
     scores, curves = evaluate(predict, source)
-    results = {tables.YARDSTICK: scores}
-    if predict is not yardstick:
-        results = {tables.YARDSTICK: evaluate(yardstick, source).scores, options.model: scores}
+    yardstick = YARDSTICKS["linear" if options.nyu else "ip_basic"]
+    results = {yardstick.title: scores}
+    if predict != yardstick.predict:
+        results = {yardstick.title: evaluate(yardstick.predict, source).scores}
+        results[options.model] = scores
     for rows in filter(None, (tables.result_rows(results), tables.ranking_rows(results))):
         tables.print_rows(rows)
     print(tables.result_caption(results))

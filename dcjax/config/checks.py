@@ -13,9 +13,12 @@ from dcjax.config.phases import METHODS
 from dcjax.config.sources import LAYOUTS
 from dcjax.data.depth_files import ENCODINGS
 from dcjax.data.kitti import SPLITS
+from dcjax.data.simulated import SCENES
 from dcjax.data.sparsifiers import ARTEFACTS, PATTERNS
 from dcjax.errors import InputError
-from dcjax.methods.co_training import CONFIDENCES, REFINEMENTS
+from dcjax.evaluation.yardsticks import YARDSTICKS
+from dcjax.methods.co_training import REFINEMENTS
+from dcjax.methods.confidence import CONFIDENCES
 from dcjax.methods.source_task import LOSSES
 from dcjax.networks import NETWORKS, Network
 from dcjax.networks.plugin import PLUGIN_KINDS
@@ -28,6 +31,11 @@ Rule = tuple[Callable[[Any], bool], str]
 
 def _one_of(choices: Collection[str]) -> Rule:
     return (lambda value: value in choices), f"one of {', '.join(filter(None, choices))}"
+
+
+def _network(names: Collection[str]) -> Rule:
+    is_named, wanted = _one_of(names)
+    return (lambda value: isinstance(value, Network) or is_named(value)), wanted
 
 
 def _sizes(count: int) -> Rule:
@@ -44,10 +52,13 @@ def _are_mounts(value: Any) -> bool:
 _POSITIVE: Rule = (lambda value: 0 < value < math.inf), "above 0"
 _SHARE: Rule = (lambda value: 0 <= value <= 1), "between 0 and 1"
 _NOT_NEGATIVE: Rule = (lambda value: 0 <= value < math.inf), "0 or more"
-_NETWORK_NAME = _one_of(NETWORKS)
 # The first pattern that matches a name applies. Any other number must not be negative.
 _RULES: dict[str, Rule] = {
-    "network": (lambda n: isinstance(n, Network) or _NETWORK_NAME[0](n), _NETWORK_NAME[1]),
+    "network": _network(NETWORKS),
+    "stage2.student": _network(("", *NETWORKS)),
+    "yardstick": _one_of(YARDSTICKS),
+    "data.zoom": (lambda zoom: 1 <= zoom <= 4, "between 1 and 4"),
+    "*.simulator.scene": _one_of(SCENES),
     "*seed": (lambda seed: 0 <= seed < 2**31, "between 0 and 2147483647"),
     "plugin.kind": _one_of((*PLUGIN_KINDS, "none")),
     "loss": _one_of(LOSSES),
@@ -69,6 +80,8 @@ _RULES: dict[str, Rule] = {
     "*optimizer.name": _one_of(OPTIMIZERS),
     "*optimizer.schedule": _one_of(SCHEDULES),
     **dict.fromkeys(["stage2.plugin_weight", "stage2.momentum", "stage2.withhold"], _SHARE),
+    **dict.fromkeys(["stage2.noise_share", "data.jitter", "*.fraction", "*.drop"], _SHARE),
+    **dict.fromkeys(["stage2.rounds", "stage2.temperature", "stage2.regions"], _POSITIVE),
     **dict.fromkeys(
         ["beta", "plugin.width", "plugin.heads", "plugin.layers", "*.simulator.focal"], _POSITIVE
     ),
@@ -102,8 +115,10 @@ def check(config: ConfigDict) -> None:
         changed = [n for n in settings if n.startswith(prefix) and settings[n] != defaults[n]]
         if changed and not settings[prefix + "pattern"]:
             raise InputError(f"config.{changed[0]} does nothing without config.{prefix}pattern")
+    if config.data.few_shot.shots and config.data.few_shot.fraction:
+        raise InputError("set only one of config.data.few_shot.shots and .fraction; the other to 0")
     try:
-        hash(config.network)
+        hash((config.network, config.stage2.student))
     except TypeError as error:
         raise InputError(
             "config.network's fields must be hashable: use tuples, not lists"

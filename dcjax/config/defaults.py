@@ -1,4 +1,4 @@
-"""Every setting, with the DCPlugin paper's value where it gives one."""
+"""Every setting, with the papers' value where it gives one."""
 
 from typing import Any
 
@@ -11,17 +11,19 @@ _KITTI_MOUNTS = (0.06, 0.25, -0.27), (-0.47, 0.25, -0.27)
 def _data(split: str) -> dict[str, Any]:
     return {
         "root": "",  # A data set or a plain folder. It takes the simulator's place.
-        # auto, folder, kitti, vkitti or carla. A plain folder is accepted in place of any.
+        # auto, folder, kitti, vkitti, carla, nyu or tfds. A plain folder may stand in for any.
         "layout": "auto",
         "encoding": "",  # Of a plain folder's depth files: kitti, mm, cm, vkitti, carla or m.
-        "split": split,  # Of KITTI and CARLA: train, val, val_selection or test.
+        "split": split,  # Of a data set: train, val, val_selection or test.
         "raw_root": "",  # Where KITTI raw is, if not in `root`.
         "images": True,  # False uses flat grey, for frames that have none.
         "scene20": False,  # Virtual KITTI's clone of a KITTI validation drive.
         "sparsifier": {  # Makes the input from dense depth.
-            "pattern": "",  # masks (the target's), beams or random; "" for the data's own input.
+            # masks (the target's), beams, random, or nyu (random, at NYUv2's 228x304).
+            "pattern": "",  # "" for the data's own input.
+            "keep_input": False,  # True leaves alone files that come with an input.
             "lidar": "hdl64",  # For beams.
-            "points": 500,  # For random.
+            "points": 500,  # For random and nyu.
             "artefacts": "none",  # none, lidar_view or imagined.
             "mounts": _KITTI_MOUNTS,  # For imagined.
             "focal": 0.0,  # Pixels, for a plain folder with beams or imagined.
@@ -30,11 +32,12 @@ def _data(split: str) -> dict[str, Any]:
         },
         "simulator": {
             "frames": 0,
+            "scene": "street",  # street or room.
             "seed": 0,
             "size": (272, 1216),
             "focal": 721.5,  # Pixels.
             "horizon": 72.0,  # Its row.
-            "look": "day",  # day, dusk or fog.
+            "look": "day",  # day, dusk, fog or indoors.
             "lidar": "hdl64",  # hdl64, hdl32 or vlp16.
             "mounts": _KITTI_MOUNTS,
             "calibration_error": 0.08,  # Degrees.
@@ -47,7 +50,8 @@ def _optimizer(name: str, learning_rate: float, schedule: str, decay: float = 0.
     return {
         "name": name,  # adam, adamw or muon.
         "learning_rate": learning_rate,
-        "schedule": schedule,  # constant or cosine.
+        "schedule": schedule,  # constant, cosine or steps.
+        "drop": 0.2,  # For steps: the factor at 40%, 60% and 80% of the stage.
         "warmup_steps": 0,
         "weight_decay": decay,  # Added to the gradient by adam; decoupled in the others.
         "clip": 0.0,  # The largest gradient norm; 0 for no limit.
@@ -62,9 +66,10 @@ def base_config() -> ConfigDict:
         "network": FieldReference("compact", field_type=object),
         "initial_model": "",  # A model or run folder to start from.
         "imagenet": "",  # For NLSPN: "hub", or a ResNet's .safetensors or .pth file.
-        "loss": "own",  # On the source: the network's own, or berhu.
+        "loss": "own",  # On labels: the network's own, berhu or l1.
         "beta": 1.0,  # Eq. 16, in 1/m.
         "style": True,  # Eq. 17 on source images, in both stages.
+        "yardstick": "ip_basic",  # Scored beside the models: ip_basic or linear.
         "plugin": {
             "kind": "U",  # U, E, unet, vit or none.
             "width": 192,
@@ -79,10 +84,19 @@ def base_config() -> ConfigDict:
             "rows": 256,  # Crops come from this many bottom rows; 0 for all.
             "flip": True,
             "rotation": 0.0,  # Degrees, either way.
+            "zoom": 1.0,  # Examples are enlarged by 1 to this factor, and their depth divided.
+            "jitter": 0.0,  # Share by which brightness, contrast and saturation vary.
+            "centred": False,  # Crops are the middle of `rows`, not anywhere in them.
             "accept_changes": False,  # Resumes although training files were repaired or removed.
             "epoch_frames": 0,  # 0 for all of the source's.
             "threads": 8,
             "cache_gb": 1.5,  # Of frames kept in memory, for each of source, target and eval.
+            # Hides all but a few of the source's labels. Its other frames join the target.
+            "few_shot": {
+                "shots": 0,  # Labelled frames per sequence (folder),
+                "fraction": 0.0,  # or their share of all frames; 1 keeps all the labels there are.
+                "seed": 0,
+            },
             "source": _data("train"),
             "target": _data("train"),
             "eval": _data("val_selection"),
@@ -95,8 +109,8 @@ def base_config() -> ConfigDict:
             "adversarial_weight": 1e-3,  # Eq. 18.
         },
         "stage2": {
-            "method": "co_training",  # co_training, synthproj or supervised.
-            "epochs": 30.0,
+            "method": "co_training",  # co_training, self_training, synthproj or supervised.
+            "epochs": 30.0,  # For self_training: of each round, and over the target.
             "steps": 0,
             "optimizer": _optimizer("adam", 1e-3, "constant"),
             "confidence": "plugin",  # plugin, uniform, or oracle (reads the target's labels).
@@ -108,6 +122,16 @@ def base_config() -> ConfigDict:
             "pseudo_weight": 1.0,  # w3.
             "withhold": 0.0,  # Share of target points hidden from the student, for Eq. 23.
             "tolerance": 0.0,  # Eq. 23 skips points this far (relative) from the teacher; 0: none.
+            # For self_training alone, which also reads confidence, the weights and withhold.
+            "rounds": 3,  # K of Algorithm 1.
+            "student": FieldReference("", field_type=object),  # Like `network`; "" for the same.
+            "blur": 1.5,  # Of the student's images: sigma in pixels.
+            "depth_noise": 0.03,  # Metres by which the student's points move, at most.
+            "noise_share": 0.1,  # The largest share of points that move.
+            "distillation_weight": 1.0,
+            "temperature": 0.1,
+            "regions": 8,  # Along each side of the image.
+            "mirror": False,  # Pseudo-labels are the mean of a plain and a mirrored pass.
         },
         "log_every": 50,
         "evaluate_every": 3000,  # 0 for only at the end of each stage.

@@ -1,5 +1,6 @@
 """From a config to a job, and to a run of it."""
 
+import dataclasses
 import fnmatch
 import json
 import math
@@ -12,7 +13,7 @@ from ml_collections import ConfigDict
 
 from dcjax.config.checks import check
 from dcjax.config.loading import flatten, load_config
-from dcjax.config.phases import build_phases, needs_target, runs, uses_oracle
+from dcjax.config.phases import build_phases, needs_target, runs, self_trains, uses_oracle
 from dcjax.config.sources import is_set, open_sources
 from dcjax.console import say
 from dcjax.data.images import StrPath
@@ -30,16 +31,17 @@ from dcjax.training.run_folder import read_run
 # These may differ when a run resumes. What the paths lead to is compared instead.
 _PATHS = "*root", "initial_model", "imagenet"
 _FREE = *_PATHS, "data.threads", "data.cache_gb", "data.accept_changes", "*_every", "max_bad_steps"
+_CUT = "crop", "rows", "flip", "rotation", "zoom", "jitter", "centred"
+
+
+def _network(choice: str | Network) -> Network:
+    return NETWORKS[choice] if isinstance(choice, str) else choice
 
 
 def _starting_point(
     config: ConfigDict, network: Network, plugin: DCPlugin | None
 ) -> tuple[Tree, Mapping[str, Any]]:
-    """The variables that replace random ones, and where they came from."""
-    if config.imagenet:
-        if not isinstance(network, Nlspn) or config.initial_model:
-            raise InputError("config.imagenet is for NLSPN, and without config.initial_model")
-        return {"network": imagenet_variables(network, config.imagenet)}, {}
+    """The variables of `config.initial_model`, and where they came from."""
     if not config.initial_model:
         if not runs(config.stage1):
             raise InputError("without Stage I, set config.initial_model to a model to start from")
@@ -58,6 +60,24 @@ def _starting_point(
     return variables, model.origin
 
 
+def _initial_variables(
+    config: ConfigDict, loaded: Tree, network: Network, student: Network | None
+) -> Tree:
+    """What replaces random variables. A student starts where a teacher of its network would."""
+    initial = dict(loaded)
+    wanting = {"network": None if loaded else network, "student": student}
+    if student == network:
+        del wanting["student"]
+    if config.imagenet:
+        resnets = {part: net for part, net in wanting.items() if isinstance(net, Nlspn)}
+        if not resnets:
+            raise InputError("config.imagenet is for NLSPN, and without config.initial_model")
+        initial |= {part: imagenet_variables(net, config.imagenet) for part, net in resnets.items()}
+    if student == network and "network" in initial:
+        initial["student"] = initial["network"]
+    return initial
+
+
 def _global_batch(wanted: int) -> int:
     devices = jax.device_count()
     batch = math.ceil(wanted / devices) * devices
@@ -70,7 +90,8 @@ def build_job(config: ConfigDict, earlier: Mapping[str, Any] | None = None) -> J
     """Checks a config and opens its data. A run keeps the sizes in its `earlier` record."""
     check(config)
     data = config.data
-    network = NETWORKS[config.network] if isinstance(config.network, str) else config.network
+    network = _network(config.network)
+    student = _network(config.stage2.student or network) if self_trains(config) else None
     plugin = None if config.plugin.kind == "none" else DCPlugin(**config.plugin)
 
     labels = {"source": True}
@@ -78,26 +99,38 @@ def build_job(config: ConfigDict, earlier: Mapping[str, Any] | None = None) -> J
         labels["target"] = uses_oracle(config)
     if is_set(data.eval) or data.eval.layout != "auto":
         labels["eval"] = True
-    sources, sparsifier = open_sources(data, labels)
+    sources, sparsifier, split = open_sources(data, labels)
     evaluation = sources.pop("eval", None)
 
-    if earlier:
-        batch_size, steps_per_epoch = earlier["batch_size"], earlier["steps_per_epoch"]
-    else:
-        batch_size = _global_batch(data.batch_size)
-        steps_per_epoch = (data.epoch_frames or len(sources["source"])) / batch_size
-    initial, origin = _starting_point(config, network, plugin)
-    task = SourceTask(network, config.style, config.loss, steps_per_epoch, origin.get("epoch", 0.0))
+    batch_size = earlier["batch_size"] if earlier else _global_batch(data.batch_size)
+    sizes = {"steps_per_epoch": (data.epoch_frames or len(sources["source"])) / batch_size}
+    if student:
+        sizes["steps_per_target_epoch"] = len(sources["target"]) / batch_size
+    sizes = {name: (earlier or sizes).get(name, size) for name, size in sizes.items()}
+    loaded, origin = _starting_point(config, network, plugin)
+    task = second_task = SourceTask(
+        network, config.style, config.loss, sizes["steps_per_epoch"], origin.get("epoch", 0.0)
+    )
+    if student:
+        second_task = dataclasses.replace(
+            task,
+            network=student,
+            steps_per_epoch=sizes["steps_per_target_epoch"],
+            first_epoch=task.first_epoch if student == network else 0.0,
+        )
     return Job(
         task=task,
         plugin=plugin,
-        initial=initial,
+        initial=_initial_variables(config, loaded, network, student),
         earlier_steps=origin.get("step", 0),
-        phases=build_phases(config, task, plugin, batch_size),
+        phases=build_phases(config, task, second_task, plugin, batch_size),
         sources=sources,
         labelled=tuple(role for role in sources if labels[role]),
         evaluation=evaluation,
-        augmentation=Augmentation(data.crop, data.rows, data.flip, sparsifier, data.rotation),
+        yardstick=config.yardstick,
+        split=split,
+        sizes=sizes,
+        augmentation=Augmentation(sparsifier=sparsifier, **{name: data[name] for name in _CUT}),
         batch_size=batch_size,
         seed=config.seed,
         threads=data.threads,
@@ -116,7 +149,7 @@ def train(config: ConfigDict | StrPath, workdir: StrPath) -> Run:
         workdir: The run's folder.
 
     Returns:
-        The final `model`, and `results`: the scores of IP-Basic and after each stage.
+        The final `model`, and `results`: the scores of the yardstick and after each stage.
     """
     if not isinstance(config, ConfigDict):
         config = load_config(str(config))
@@ -130,6 +163,6 @@ def train(config: ConfigDict | StrPath, workdir: StrPath) -> Run:
     }
     counts = ", ".join(f"{len(source)} {domain}" for domain, source in job.sources.items())
     scored = "no labelled" if job.evaluation is None else len(job.evaluation)
-    plan = ", ".join(f"{phase.title} {phase.steps} steps" for phase in job.phases)
-    say(f"{counts} and {scored} evaluation frames. {plan}.")
+    plan = ", ".join(f"{phase.steps} in {phase.title}" for phase in job.phases)
+    say(f"{counts} and {scored} evaluation frames. Steps: {plan}.")
     return run_job(job, workdir, settings, identity, config.data.accept_changes)

@@ -15,6 +15,13 @@ from dcjax.errors import InputError
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, beside it in a checkout.
 _SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+# A flag on the left switches off the config's value on the right, which would contradict it.
+_RIVALS = {
+    "stage1.epochs": "stage1.steps",
+    "stage2.epochs": "stage2.steps",
+    "data.few_shot.shots": "data.few_shot.fraction",
+    "data.few_shot.fraction": "data.few_shot.shots",
+}
 
 
 def flatten(settings: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:
@@ -44,9 +51,8 @@ def override(config: ConfigDict, flags: Mapping[str, str]) -> None:
     for name, text in flags.items():
         if name not in known:
             raise unknown_setting(name, known)
-        # Otherwise the config's steps would silently outrank the epochs asked for.
-        if name.endswith(".epochs") and (steps := name.replace("epochs", "steps")) not in flags:
-            config.update_from_flattened_dict({steps: 0})
+        if name in _RIVALS and _RIVALS[name] not in flags:
+            config.update_from_flattened_dict({_RIVALS[name]: 0})
         try:
             config.update_from_flattened_dict({name: _parse(text, known[name])})
         except (SyntaxError, TypeError, ValueError):

@@ -34,6 +34,11 @@ def check_encoding(encoding: str) -> None:
         raise InputError(f"unknown depth encoding {encoding!r}; choose from {', '.join(ENCODINGS)}")
 
 
+def one_channel(array: np.ndarray) -> np.ndarray:
+    """(H, W, 1) as (H, W), and anything else as it is."""
+    return array[..., 0] if array.shape[2:] == (1,) else array
+
+
 def read_array(path: StrPath) -> np.ndarray:
     """The numbers in a `.npy` or image file, as they are stored."""
     if Path(path).suffix.lower() != ".npy":
@@ -43,7 +48,7 @@ def read_array(path: StrPath) -> np.ndarray:
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: not a readable NumPy array ({error})") from error
     check_pixels(path, array.size)
-    return array[..., 0] if array.shape[2:] == (1,) else array
+    return one_channel(array)
 
 
 def read_depth(path: StrPath, encoding: str = "kitti") -> np.ndarray:
@@ -55,7 +60,11 @@ def read_depth(path: StrPath, encoding: str = "kitti") -> np.ndarray:
             (24 bits in RGB, white is sky) or "m" (floating point).
     """
     check_encoding(encoding)
-    stored = read_array(path)
+    return decode_depth(read_array(path), encoding, path)
+
+
+def decode_depth(stored: np.ndarray, encoding: str, path: StrPath) -> np.ndarray:
+    """Metres from the numbers that `path` holds, with any colour in OpenCV's order."""
     if encoding == "m":
         expected, fits = "one floating-point channel", stored.ndim == 2 and stored.dtype.kind == "f"
     elif encoding == "carla":

@@ -61,6 +61,9 @@ class FileSource:
             self.intrinsics,
         )
 
+    def catalogue(self) -> dict[str, bool]:
+        return {files.name: bool(files.depth) for files in self.frames}
+
     def fingerprint(self) -> str:
         """Of names and file sizes, so the data may move or be copied."""
         digest = hashlib.sha256()

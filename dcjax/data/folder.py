@@ -22,6 +22,10 @@ def is_folder(root: Path) -> bool:
     return any(_subfolder(root, name).is_dir() for name in ("sparse", "depth"))
 
 
+def has_input(root: Path) -> bool:
+    return _subfolder(root, "sparse").is_dir()
+
+
 def open_folder(
     root: Path, encoding: str, *, labels: bool, images: bool = True, dense: bool = False
 ) -> FileSource:
@@ -34,7 +38,7 @@ def open_folder(
         images: False to use flat grey in place of `rgb/`.
         dense: True to do without `sparse/`, when a sparsifier makes the input.
     """
-    if not dense and not _subfolder(root, "sparse").is_dir():
+    if not dense and not has_input(root):
         raise InputError(f"{root}: has no sparse/; add it, or choose a sparsifier to make it")
     frames = pair(
         root,

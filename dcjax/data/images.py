@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from typing import Any
 
 import cv2
 import numpy as np
@@ -45,6 +46,15 @@ def read_image(path: StrPath) -> np.ndarray:
     """
     image = decode(path, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+
+
+def adjust_colours(images: Any, brightness: Any, contrast: Any, saturation: Any) -> Any:
+    """Scales these three in NumPy or JAX images (..., H, W, 3) in 0..1."""
+    grey = (images[..., :1] + images[..., 1:2] + images[..., 2:]) / 3
+    mean = grey.mean((-3, -2), keepdims=True)
+    return (brightness * (mean + contrast * (grey - mean + saturation * (images - grey)))).clip(
+        0, 1
+    )
 
 
 def encode_png(image: np.ndarray) -> bytes:

@@ -53,3 +53,11 @@ class Source(Protocol):
     def fingerprint(self) -> str:
         """Changes when the frames do, so that a run does not resume on other data."""
         ...
+
+
+class ListedSource(Source, Protocol):
+    """A source that knows its frames without reading them."""
+
+    def catalogue(self) -> dict[str, bool]:
+        """Each frame's name, in order, and whether it has a label."""
+        ...

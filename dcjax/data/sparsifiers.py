@@ -16,7 +16,7 @@ from dcjax.simulator.lidar import Lidar, pulse_directions, with_tolerances
 
 Rng = np.random.Generator
 Pattern = Callable[[Frame, Rng], np.ndarray]  # Gives a boolean (H, W): where points are.
-PATTERNS = "masks", "beams", "random"
+PATTERNS = "masks", "beams", "random", "nyu"
 ARTEFACTS = "none", "lidar_view", "imagined"
 
 
@@ -61,12 +61,16 @@ def beams(lidar: Lidar) -> Pattern:
 
 
 def random_points(count: int) -> Pattern:
-    """`count` different labelled pixels, or all if there are fewer."""
+    """`count` different labelled pixels, or all if there are fewer.
+
+    Every pixel draws a lot, so the choice does not depend on the labels of those passed over.
+    """
 
     def pattern(frame: Frame, rng: Rng) -> np.ndarray:
-        labelled, mask = np.flatnonzero(frame.label_map()), np.zeros(frame.sparse.shape, bool)
-        mask.put(rng.choice(labelled, min(count, len(labelled)), replace=False), True)
-        return mask
+        lots = np.where(frame.label_map() > 0, rng.random(frame.sparse.shape), np.inf)
+        if not 0 < count < lots.size:
+            return np.isfinite(lots) & (count > 0)
+        return lots < np.partition(lots, count, axis=None)[count]
 
     return pattern
 
@@ -84,6 +88,7 @@ class Sparsifier:
         focal: In pixels, for frames without intrinsics.
         max_range: Drops points beyond this many metres, and labels a tenth further; 0 for none.
         label_window: Drops labels without a point in a square this wide; 0 for none.
+        resize: What happens to the dense frame before any of this, or None.
     """
 
     pattern: Pattern
@@ -92,6 +97,7 @@ class Sparsifier:
     focal: float = 0.0
     max_range: float = 0.0
     label_window: int = 0
+    resize: Callable[[Frame], Frame] | None = None
 
     def _measure(self, frame: Frame, rng: Rng) -> np.ndarray:
         mask, depth = self.pattern(frame, rng), frame.label_map()
@@ -114,6 +120,8 @@ class Sparsifier:
     def __call__(self, frame: Frame, rng: Rng) -> Frame:
         if frame.intrinsics is None and self.focal:
             frame = frame._replace(intrinsics=pinhole(frame.sparse.shape, self.focal))
+        if self.resize:
+            frame = self.resize(frame)
         sparse, depth = self._measure(frame, rng), frame.label_map()
         if self.max_range:
             sparse, depth = (

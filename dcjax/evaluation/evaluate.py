@@ -8,7 +8,6 @@ import numpy as np
 
 from dcjax.console import progress
 from dcjax.data.source import Frame, Source
-from dcjax.evaluation.ip_basic import ip_basic
 from dcjax.evaluation.metrics import Scores, average, frame_metrics, labelled_pairs
 from dcjax.evaluation.sparsification import Curves, areas, sparsification_curves
 
@@ -22,10 +21,6 @@ class Evaluation(NamedTuple):
 
     scores: Scores
     curves: Curves
-
-
-def yardstick(frame: Frame) -> tuple[np.ndarray, None]:
-    return ip_basic(frame.sparse), None
 
 
 def evaluate(predict: Predictor, source: Source) -> Evaluation:

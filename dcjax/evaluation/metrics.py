@@ -55,6 +55,8 @@ def frame_metrics(ours: np.ndarray, theirs: np.ndarray) -> Scores | None:
         "imae": np.mean(inverse),
         "rel": np.mean(error / theirs),
     }
+    ratio = np.where(ours > 0, np.maximum(ours / theirs, theirs / ours), np.inf)
+    scores |= {f"delta{power}": np.mean(ratio < 1.25**power) for power in (1, 2, 3)}
     return {name: float(value) for name, value in scores.items()}
 
 
@@ -72,8 +74,9 @@ def depth_metrics(prediction: np.ndarray, truth: np.ndarray) -> Scores:
     """Scores (H, W) or (N, H, W) metres against labels of the same shape, where 0 is missing.
 
     Returns:
-        "rmse" and "mae" in metres, "irmse" and "imae" in 1/m, "rel" (mean relative error), and
-        the number of "frames" scored and of "unlabelled" ones left out.
+        "rmse" and "mae" in metres, "irmse" and "imae" in 1/m, "rel" (mean relative error),
+        "delta1" to "delta3" (the share of pixels within a ratio of 1.25, 1.25² and 1.25³), and the
+        number of "frames" scored and of "unlabelled" ones left out.
     """
     prediction, truth = np.asarray(prediction), np.asarray(truth)
     if prediction.shape != truth.shape or truth.ndim not in (2, 3):

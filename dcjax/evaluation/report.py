@@ -9,7 +9,8 @@ from typing import Any
 from dcjax.data.source import Frame
 from dcjax.evaluation import figures
 from dcjax.evaluation.metrics import Scores
-from dcjax.evaluation.tables import YARDSTICK, ranking_rows, result_caption, result_rows
+from dcjax.evaluation.tables import ranking_rows, result_caption, result_rows
+from dcjax.evaluation.yardsticks import YARDSTICKS
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 76rem; margin: 2rem auto; padding: 0 1rem }
@@ -51,13 +52,11 @@ def _curves(records: Sequence[Mapping[str, Any]], results: Mapping[str, Scores])
         steps.append(step)
         values.append(value)
 
-    scored = [
-        record for record in records if record["kind"] == "eval" and record["stage"] != "ip_basic"
-    ]
-    for record in scored:
+    for record in (r for r in records if r["kind"] == "eval" and r["stage"] not in YARDSTICKS):
+        yardstick, scores = next(iter(results.items()))
         for key in ("rmse", "mae"):
             title = f"{key.upper()}, mm"
-            add(title, YARDSTICK, record["step"], 1000 * results[YARDSTICK][key])
+            add(title, yardstick, record["step"], 1000 * scores[key])
             add(title, record["stage"], record["step"], 1000 * record[key])
     for record in records:
         if record["kind"] == "train":

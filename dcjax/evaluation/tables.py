@@ -8,22 +8,27 @@ import rich.table
 
 from dcjax.evaluation.metrics import Scores
 
-YARDSTICK = "IP-Basic"
-# Heading, key and decimals. A thousand times our units are those of KITTI's leaderboard.
+# Heading, key, factor and decimals. The first four have the units of KITTI's leaderboard.
 _ERRORS = (
-    ("RMSE mm", "rmse", 1),
-    ("MAE mm", "mae", 1),
-    ("iRMSE 1/km", "irmse", 3),
-    ("iMAE 1/km", "imae", 3),
+    ("RMSE mm", "rmse", 1000, 1),
+    ("MAE mm", "mae", 1000, 1),
+    ("iRMSE 1/km", "irmse", 1000, 3),
+    ("iMAE 1/km", "imae", 1000, 3),
+    ("REL", "rel", 1, 4),
+    *((f"d{power} %", f"delta{power}", 100, 2) for power in (1, 2, 3)),
 )
 
 
 def result_rows(results: Mapping[str, Scores]) -> list[list[str]]:
-    """A table of errors, with its heading row. The yardstick must be among the results."""
-    rows = [["", *(heading for heading, _, _ in _ERRORS), "RMSE ratio", "MAE ratio"]]
+    """A table of errors, with its heading row. The first of the results is the yardstick."""
+    rows = [["", *(heading for heading, *_ in _ERRORS), "RMSE ratio", "MAE ratio"]]
+    yardstick = next(iter(results.values()))
     for title, scores in results.items():
-        errors = [f"{1000 * scores[key]:.{decimals}f}" for _, key, decimals in _ERRORS]
-        bases = [(scores[key], results[YARDSTICK][key]) for key in ("rmse", "mae")]
+        errors = [
+            f"{factor * scores[key]:.{decimals}f}" if key in scores else "-"
+            for _, key, factor, decimals in _ERRORS
+        ]
+        bases = [(scores[key], yardstick[key]) for key in ("rmse", "mae")]
         rows.append([title, *errors, *(f"{a / b:.3f}" if b else "-" for a, b in bases)])
     return rows
 
@@ -40,9 +45,10 @@ def ranking_rows(results: Mapping[str, Scores]) -> list[list[str]]:
 
 
 def result_caption(results: Mapping[str, Scores]) -> str:
-    frames, unlabelled = (int(results[YARDSTICK][key]) for key in ("frames", "unlabelled"))
+    yardstick, scores = next(iter(results.items()))
+    frames, unlabelled = (int(scores[key]) for key in ("frames", "unlabelled"))
     left_out = f"; {unlabelled} without labels left out" if unlabelled else ""
-    return f"Mean over {frames} frames{left_out}. Ratios are to {YARDSTICK}."
+    return f"Mean over {frames} frames{left_out}. Ratios are to the first row, {yardstick}."
 
 
 def print_rows(rows: list[list[str]]) -> None:

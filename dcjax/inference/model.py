@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +16,6 @@ from dcjax.data.depth_files import clean_depth
 from dcjax.data.images import check_pixels
 from dcjax.data.source import Frame
 from dcjax.errors import InputError
-from dcjax.evaluation.ip_basic import ip_basic
 from dcjax.methods.confidence import predict_twice, refine_confidence
 from dcjax.methods.stage import Tree, unit_rgb
 from dcjax.methods.style import transfer_style
@@ -77,11 +76,14 @@ class Model(abc.ABC):
         """Depth and confidence of one clean frame with at least one point."""
 
 
-class IpBasic(Model):
-    """The classical yardstick. Its confidence is 1 wherever it gives a depth."""
+@dataclasses.dataclass(frozen=True)
+class ClassicalModel(Model):
+    """A yardstick. Its confidence is 1 wherever it gives a depth."""
+
+    method: Callable[[np.ndarray], np.ndarray]
 
     def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> tuple[Any, Any]:
-        depth = ip_basic(sparse)
+        depth = self.method(sparse)
         return depth, depth > 0
 
 

@@ -14,8 +14,9 @@ from flax import traverse_util
 
 from dcjax.data.images import StrPath
 from dcjax.errors import InputError
+from dcjax.evaluation.yardsticks import YARDSTICKS
 from dcjax.files import read_versioned_json, write_atomically, write_json
-from dcjax.inference.model import IpBasic, Model, TrainedModel
+from dcjax.inference.model import ClassicalModel, Model, TrainedModel
 from dcjax.inference.tensors import check_tensors, read_safetensors
 from dcjax.methods.stage import Tree, initial_plugin, initial_state
 from dcjax.networks import NETWORKS, DCPlugin, Network
@@ -113,10 +114,12 @@ def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
 
 
 def load(path: StrPath, *, network: Network | None = None) -> Model:
-    """Opens a run folder, a model folder or "ip_basic".
+    """Opens a run folder, a model folder, "ip_basic" or "linear".
 
     Args:
         path: What to open.
         network: The module, if the model was trained with a network of your own.
     """
-    return IpBasic() if path == "ip_basic" else load_trained(path, network)
+    if path in YARDSTICKS:
+        return ClassicalModel(YARDSTICKS[str(path)].complete)
+    return load_trained(path, network)

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from dcjax.errors import InputError
+from dcjax.errors import InputError, needs_extra
 
 Tensors = dict[str, np.ndarray]
 MAX_BYTES = 4_000_000_000  # GuideNet with its optimiser's state is 0.9 GB.
@@ -42,10 +42,8 @@ def read_safetensors(path: Path) -> Tensors:
 
 def _read_pickled(path: Path) -> Tensors:
     _check_size(path)
-    try:
+    with needs_extra("torch", f"{path}: reading this"):
         import torch
-    except ImportError as error:
-        raise InputError(f"{path}: reading this needs PyTorch: pip install torch") from error
 
     try:
         with torch.serialization.safe_globals(_PLAIN_DATA):

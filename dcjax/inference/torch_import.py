@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from flax import traverse_util
 
-from dcjax.errors import InputError
+from dcjax.errors import InputError, needs_extra
 from dcjax.inference.model import TrainedModel
 from dcjax.inference.model_folder import variable_shapes
 from dcjax.inference.tensors import Tensors, check_tensors, read_checkpoint
@@ -59,12 +59,8 @@ def import_torch(name: str, checkpoint: Path) -> TrainedModel:
 
 
 def _download(repository: str) -> Path:
-    try:
+    with needs_extra("hub", "Fetching ImageNet weights"):
         import huggingface_hub
-    except ImportError as error:
-        raise InputError(
-            "ImageNet weights from the hub need: pip install huggingface_hub"
-        ) from error
     try:
         return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
     except OSError as error:

@@ -8,16 +8,20 @@ import optax
 from jax import Array
 
 from dcjax.methods import stage
-from dcjax.methods.confidence import error_confidence, predict_twice, refine_confidence
+from dcjax.methods.confidence import (
+    has_points,
+    judge_pseudo_labels,
+    predict_twice,
+    usable_pseudo_labels,
+)
+from dcjax.methods.noise import withhold_points
 from dcjax.methods.source_task import SourceTask
 from dcjax.methods.stage import Batch, Metrics, State, Tree
 from dcjax.methods.style import jitter_colours, transfer_style
 from dcjax.networks import DCPlugin
 from dcjax.networks.losses import absolute, masked_mean
 
-CONFIDENCES = "plugin", "uniform", "oracle"
 REFINEMENTS = "flip_style", "flip_jitter", "style"
-_ABSURD_DEPTH = 1e6  # Metres.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -86,22 +90,17 @@ class CoTraining:
         else:
             depth = second = teacher(rgb, sparse)
 
-        if self.confidence == "uniform":
-            return depth, jnp.ones_like(depth)
-        if self.confidence == "oracle":
-            truth = batch["target"]["depth"]
-            return depth, error_confidence(depth, truth, self.beta) * (truth > 0)
-        coarse = jnp.zeros_like(depth)
-        if self.plugin and self.plugin_weight:
-            coarse = jax.nn.sigmoid(self.plugin.bind(state.plugin)(rgb, sparse, depth)[0])
-        return depth, refine_confidence(coarse, depth, second, self.plugin_weight, self.beta)
+        plugin = self.plugin and self.plugin.bind(state.plugin)
+        return depth, judge_pseudo_labels(
+            self.confidence, plugin, batch, depth, second, weight=self.plugin_weight, beta=self.beta
+        )
 
     def split_points(self, sparse: Array, pseudo: Array, key: Array) -> tuple[Array, Array]:
         """The student's input, and the mask of points that Eq. 23 scores."""
         shown, scored = sparse, sparse > 0
         if self.withhold:
-            hidden = jax.random.bernoulli(key, self.withhold, sparse.shape)
-            shown, scored = jnp.where(hidden, 0, sparse), scored & hidden
+            shown, withheld = withhold_points(sparse, key, self.withhold)
+            scored = withheld > 0
         if self.tolerance:
             scored &= jnp.abs(sparse - pseudo) < self.tolerance * sparse
         return shown, scored
@@ -111,12 +110,9 @@ class CoTraining:
         points = batch["target"]["sparse"]
         pseudo, confidence = self.pseudo_labels(state, batch, teacher_key)
         shown, scored = self.split_points(points, pseudo, points_key)
-        # A crop without a single point has no scale to learn from.
-        informed = (shown > 0).any((1, 2), keepdims=True)
-        # Until its BatchNorm statistics settle, a GuideNet teacher can overflow.
-        sound = informed & (jnp.abs(pseudo) < _ABSURD_DEPTH) & jnp.isfinite(confidence)
+        sound = usable_pseudo_labels(pseudo, shown) & jnp.isfinite(confidence)
         pseudo, confidence = jnp.where(sound, pseudo, 0), jnp.where(sound, confidence, 0)
-        scored &= informed
+        scored &= has_points(shown)
         inputs = self.task.inputs(batch), (stage.unit_rgb(batch["target"]["rgb"]), shown)
 
         def objective(student: Tree) -> tuple[Array, Metrics, Tree]:
@@ -124,7 +120,7 @@ class CoTraining:
                 self.task.network, student, *inputs, student_key
             )
             losses = {
-                "supervised": self.task.loss(on_source, batch, state.step),
+                "supervised": self.task.loss(on_source, batch["source"]["depth"], state.step),
                 "points": masked_mean(absolute(on_target.depth - points), scored),  # Eq. 23
                 "pseudo": jnp.mean(confidence * absolute(on_target.depth - pseudo)),  # Eq. 24
             }

@@ -88,7 +88,7 @@ class CommonDomain:
             wanted = error_confidence(prediction.depth, truth, self.beta)
             entropy = optax.sigmoid_binary_cross_entropy(logits, wanted)
             losses = {
-                "supervised": self.task.loss(prediction, batch, state.step),
+                "supervised": self.task.loss(prediction, truth, state.step),
                 "confidence": masked_mean(entropy, truth > 0),
             }
             total = losses["supervised"] + losses["confidence"]

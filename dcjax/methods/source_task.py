@@ -11,7 +11,11 @@ from dcjax.methods.style import transfer_style
 from dcjax.networks import Network, Prediction
 from dcjax.networks.losses import absolute, masked_mean
 
-LOSSES = "own", "berhu"
+LOSSES = "own", "berhu", "l1"
+
+
+def mean_absolute_error(depth: Array, truth: Array) -> Array:
+    return masked_mean(absolute(depth - truth), truth > 0)
 
 
 def berhu(depth: Array, truth: Array) -> Array:
@@ -29,7 +33,7 @@ class SourceTask:
     Attributes:
         network: The depth network.
         style: Whether source images take the style of the batch's target images (Eq. 17).
-        loss_name: "own" for the network's own loss, or "berhu".
+        loss_name: "own" for the network's own loss, "berhu" or "l1".
         steps_per_epoch: For a network whose loss changes with the epoch.
         first_epoch: Epochs that its weights had been trained for before step 0.
     """
@@ -50,8 +54,10 @@ class SourceTask:
             rgb = transfer_style(rgb, unit_rgb(batch["target"]["rgb"]))
         return rgb, batch["source"]["sparse"]
 
-    def loss(self, prediction: Prediction, batch: Batch, step: Array) -> Array:
-        truth, epoch = batch["source"]["depth"], self.epoch(step)
-        if self.loss_name == "berhu":
-            return self.network.over_outputs(lambda depth: berhu(depth, truth), prediction, epoch)
-        return self.network.loss(prediction, truth, epoch)
+    def loss(self, prediction: Prediction, truth: Array, step: Array) -> Array:
+        """Against labels (N, H, W) in metres, of which 0 is missing."""
+        epoch = self.epoch(step)
+        if self.loss_name == "own":
+            return self.network.loss(prediction, truth, epoch)
+        loss = berhu if self.loss_name == "berhu" else mean_absolute_error
+        return self.network.over_outputs(lambda depth: loss(depth, truth), prediction, epoch)

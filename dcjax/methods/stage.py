@@ -1,7 +1,7 @@
 """What all training methods share: the state, the stage interface, and steps on weights."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import flax.struct
 import jax
@@ -11,6 +11,9 @@ from jax import Array
 
 from dcjax.data.source import Batch
 from dcjax.networks import DCPlugin, Network, Prediction
+
+if TYPE_CHECKING:
+    from dcjax.methods.source_task import SourceTask
 
 Tree = Any
 Metrics = dict[str, Array]
@@ -40,6 +43,11 @@ class State(flax.struct.PyTreeNode):
 
 class Stage(Protocol):
     """One phase of training. Both methods are pure, and meant for `jax.jit`."""
+
+    @property
+    def task(self) -> "SourceTask":
+        """The student's network, and its loss."""
+        ...
 
     @property
     def domains(self) -> tuple[str, ...]:

@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from dcjax.data.images import adjust_colours
+
 _EPSILON = 1e-6  # In the variance: keeps a flat channel from becoming amplified rounding noise.
 
 
@@ -22,11 +24,5 @@ def transfer_style(images: Array, styles: Array) -> Array:
 
 def jitter_colours(images: Array, key: Array) -> Array:
     """Scales each image's brightness, contrast and saturation by 0.6 to 1.4, for Table 7."""
-    brightness, contrast, saturation = jax.random.uniform(
-        key, (3, len(images), 1, 1, 1), minval=0.6, maxval=1.4
-    )
-    grey = images.mean(-1, keepdims=True)
-    mean = grey.mean((1, 2), keepdims=True)
-    return jnp.clip(
-        brightness * (mean + contrast * (grey - mean + saturation * (images - grey))), 0, 1
-    )
+    factors = jax.random.uniform(key, (3, len(images), 1, 1, 1), minval=0.6, maxval=1.4)
+    return adjust_colours(images, *factors)

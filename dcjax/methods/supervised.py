@@ -28,7 +28,7 @@ class Supervised:
         def objective(student: Tree) -> tuple[Array, Metrics, Tree]:
             inputs = self.task.inputs(batch)
             prediction, statistics = stage.predict(self.task.network, student, *inputs, key)
-            loss = self.task.loss(prediction, batch, state.step)
+            loss = self.task.loss(prediction, batch["source"]["depth"], state.step)
             return loss, {"supervised": loss}, statistics
 
         return stage.descend(objective, state, {"student": self.optimizer})

@@ -53,7 +53,7 @@ class SynthProj:
 
         def objective(student: Tree) -> tuple[Array, Metrics, Tree]:
             on_source, on_target, statistics = stage.predict_both(network, student, *inputs, key)
-            supervised = self.task.loss(on_source, batch, state.step)
+            supervised = self.task.loss(on_source, batch["source"]["depth"], state.step)
             reliable = network.over_outputs(at_points, on_target, self.task.epoch(state.step))
             total = self.supervised_weight * supervised + self.points_weight * reliable
             return total, {"supervised": supervised, "points": reliable, "total": total}, statistics

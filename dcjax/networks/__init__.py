@@ -8,11 +8,13 @@ from dcjax.networks.guidenet import GuideNet
 from dcjax.networks.msg_chn import MsgChn
 from dcjax.networks.nlspn import Nlspn
 from dcjax.networks.plugin import DCPlugin, Discriminator
+from dcjax.networks.spread import Spread
 
 # By the names that configs and the importer use.
 NETWORKS: dict[str, Network] = {
     "compact": Compact(),
     "compact_tiny": Compact((8, 8)),
+    "spread": Spread(),
     "msg_chn": MsgChn(),
     "fusionnet": FusionNet(),
     "guidenet": GuideNet(),
@@ -34,4 +36,5 @@ __all__ = [
     "Network",
     "Nlspn",
     "Prediction",
+    "Spread",
 ]

@@ -34,14 +34,14 @@ def _window_max(x: Array, rows: int, columns: int) -> Array:
     return x
 
 
-def _gaussian(sigma: float) -> np.ndarray:
-    offsets = np.arange(-int(2.5 * sigma), int(2.5 * sigma) + 1)
+def _gaussian(sigma: float, reach: float = 2.5) -> np.ndarray:
+    offsets = np.arange(-int(reach * sigma), int(reach * sigma) + 1)
     return np.exp(-0.5 * (offsets / sigma) ** 2)
 
 
-def blur(x: Array, sigma: float) -> Array:
-    """A Gaussian blur that reads 0 outside."""
-    taps = _gaussian(sigma) / _gaussian(sigma).sum()
+def blur(x: Array, sigma: float, reach: float = 2.5) -> Array:
+    """A Gaussian blur out to `reach` sigmas, which reads 0 outside."""
+    taps = _gaussian(sigma, reach) / _gaussian(sigma, reach).sum()
     return _filter(_filter(x, taps, 2), taps, 1)
 
 

@@ -20,6 +20,13 @@ def pad_inputs(rgb: Array, sparse: Array, multiple: int) -> tuple[Array, Array]:
     return pad_to_multiple(rgb, multiple, "edge"), pad_to_multiple(sparse, multiple)
 
 
+def shift(x: Array, offset: int, axis: int) -> Array:
+    """The value `offset` places further along `axis`, or 0 beyond the border."""
+    padding = [(0, 0, 0)] * x.ndim
+    padding[axis] = -offset, offset, 0
+    return lax.pad(x, jnp.zeros((), x.dtype), padding)
+
+
 def space_to_depth(x: Array, cell: int) -> Array:
     """(N, H, W, C) to (N, H / cell, W / cell, cell * cell * C)."""
     batch, height, width, channels = x.shape
@@ -32,6 +39,20 @@ def depth_to_space(x: Array, cell: int) -> Array:
     batch, height, width, _ = x.shape
     x = x.reshape(batch, height, width, cell, -1).swapaxes(2, 3)
     return x.reshape(batch, height * cell, width * cell, -1)
+
+
+def to_phases(planes: Array) -> Array:
+    """(K, N, H, W) as (K, 4, N, H / 2, W / 2). Channels go first, so CPUs vectorise along W."""
+    _, batch, height, width = planes.shape
+    cells = planes.reshape(-1, batch, height // 2, 2, width // 2, 2)
+    return cells.transpose(0, 3, 5, 1, 2, 4).reshape(-1, 4, batch, height // 2, width // 2)
+
+
+def from_phases(phases: Array) -> Array:
+    """The inverse of `to_phases`."""
+    _, _, batch, height, width = phases.shape
+    cells = phases.reshape(-1, 2, 2, batch, height, width).transpose(0, 3, 4, 1, 5, 2)
+    return cells.reshape(-1, batch, 2 * height, 2 * width)
 
 
 def average_pool(x: Array, cell: int) -> Array:

@@ -1,4 +1,4 @@
-"""A car with a camera and a LiDAR, recording one labelled frame of a scene."""
+"""A camera and a LiDAR, recording one labelled frame of a scene."""
 
 import dataclasses
 import math
@@ -12,7 +12,6 @@ from dcjax.simulator.lidar import Lidar, sweep, with_tolerances
 from dcjax.simulator.raycast import FAR, aim, cast, turn
 from dcjax.simulator.scene import Scene, Vector
 
-_CAMERA_HEIGHT = 1.65
 _SWEEP_SECONDS = 0.1
 
 
@@ -58,8 +57,9 @@ def record(
     scene: Scene, rig: Rig, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns a uint8 (H, W, 3) image, and the sparse input and the label as (H, W) metres."""
-    position = 0.0, _CAMERA_HEIGHT + rng.normal(0, 0.04), 0.0
-    attitude = rng.normal(0, (0.008, 0.04, 0.012))
+    stance = scene.stance
+    position = 0.0, rng.normal(stance.height, stance.height_spread), 0.0
+    attitude = rng.normal((stance.pitch, 0, 0), stance.turn_spread)
     # The image is taken with the true attitude; points are projected with the calibrated one.
     error = rng.normal(0, math.radians(rig.calibration_error), 3)
     direction = turn(rig.camera.directions(), attitude + error)

@@ -66,6 +66,16 @@ class Terrain(NamedTuple):
         return x - self.middle - self.curve * z**2
 
 
+class Stance(NamedTuple):
+    """How the camera is held, by default on a car: metres up and radians down, with spreads."""
+
+    height: float = 1.65
+    height_spread: float = 0.04
+    pitch: float = 0.0
+    turn_spread: Vector = (0.008, 0.04, 0.012)
+
+
+_ON_A_CAR = Stance()
 # A ray's hit is an index into `Scene.materials`: these three, then one for each shape.
 SKY, ROAD, VERGE, FIRST_SHAPE = range(4)
 
@@ -73,8 +83,8 @@ SKY, ROAD, VERGE, FIRST_SHAPE = range(4)
 class Scene:
     """A terrain and shapes, with materials and poses also as arrays over all of them."""
 
-    def __init__(self, terrain: Terrain, shapes: list[Shape]) -> None:
-        self.terrain, self.shapes = terrain, shapes
+    def __init__(self, terrain: Terrain, shapes: list[Shape], stance: Stance = _ON_A_CAR) -> None:
+        self.terrain, self.shapes, self.stance = terrain, shapes, stance
         materials = [Material((1, 1, 1), reach=0), terrain.road, terrain.verge]
         materials += [shape.material for shape in shapes]
         self.materials = _columns(materials, Material._fields)

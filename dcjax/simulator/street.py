@@ -1,61 +1,35 @@
 """Lays out a random street: ground, traffic, vegetation, buildings and street furniture."""
 
-import colorsys
 import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from dcjax.simulator.scene import Form, Material, Scene, Shape, Terrain, Vector
+from dcjax.simulator.parts import Rng, leaves, paint, place, random_colour, standing
+from dcjax.simulator.scene import Form, Material, Scene, Shape, Terrain
 
-Rng = np.random.Generator
 _LENGTH = 110.0  # Metres of street ahead; beyond any LiDAR's reach.
 
 
-def _colour(rng: Rng, hue: tuple[float, float], saturation: float, value: float) -> Vector:
-    return colorsys.hsv_to_rgb(
-        rng.uniform(*hue), saturation * rng.uniform(0.2, 1), value * rng.uniform(0.35, 1)
-    )
-
-
-def _paint(rng: Rng) -> Material:
-    colour = _colour(rng, (0, 1), rng.choice([0.15, 0.9]), 0.9)
-    return Material(colour, grain=rng.uniform(0.1, 0.6), contrast=rng.uniform(0.05, 0.6))
-
-
 def _masonry(rng: Rng) -> Material:
-    colour = _colour(rng, (0, 0.15), 0.5, 0.9)
+    colour = random_colour(rng, (0, 0.15), 0.5, 0.9)
     return Material(colour, rng.uniform(70, 130), rng.uniform(0.2, 1.5), rng.uniform(0.05, 0.7))
-
-
-def _leaves(rng: Rng, holes: float) -> Material:
-    colour = _colour(rng, (0.12, 0.36), 0.9, 0.5)
-    grain, roughness = rng.uniform(0.08, 0.35), rng.uniform(0.1, 0.8)
-    return Material(colour, rng.uniform(65, 110), grain, 0.8, holes * rng.random(), roughness)
-
-
-def _standing(
-    form: Form, x: float, base: float, z: float, size: Vector, material: Material
-) -> Shape:
-    """A shape of full `size` (width, height, length) whose lowest point is at height `base`."""
-    half = size[0] / 2, size[1] / 2, size[2] / 2
-    return Shape(form, (x, base + half[1], z), half, 0.0, material)
 
 
 def _car(rng: Rng) -> list[Shape]:
     width, length, waist = rng.uniform(1.6, 1.9), rng.uniform(3.6, 4.8), rng.uniform(0.55, 0.8)
-    paint = _paint(rng)
+    body = paint(rng)
     if rng.random() < 0.3:  # Dark paint returns few pulses even nearby.
-        paint = Material((0.06, 0.06, 0.08), rng.uniform(5, 40), 0.3, 0.7)
+        body = Material((0.06, 0.06, 0.08), rng.uniform(5, 40), 0.3, 0.7)
     glass = Material((0.1, 0.12, 0.15), rng.uniform(2, 30), 0.3, 0.6, clear=rng.uniform(0, 0.5))
     tyre = Material((0.04, 0.04, 0.04), 45)
     cabin, top = length * rng.uniform(0.5, 0.75), rng.uniform(0.4, 0.65)
     return [
-        _standing(Form.BOX, 0, 0.25, 0, (width, waist, length * 0.85), paint),
-        _standing(Form.ELLIPSOID, 0, 0.15, 0, (width * 1.1, waist + 0.4, length * 1.1), paint),
-        _standing(Form.BOX, 0, 0.25 + waist, -0.3, (width * 0.82, top, cabin), glass),
-        _standing(Form.ELLIPSOID, 0, 0.1 + waist + top, -0.3, (width, 0.3, cabin * 1.15), paint),
-        *(_standing(Form.BOX, 0, 0, z * length, (width, 0.4, 0.55), tyre) for z in (-0.3, 0.3)),
+        standing(Form.BOX, 0, 0.25, 0, (width, waist, length * 0.85), body),
+        standing(Form.ELLIPSOID, 0, 0.15, 0, (width * 1.1, waist + 0.4, length * 1.1), body),
+        standing(Form.BOX, 0, 0.25 + waist, -0.3, (width * 0.82, top, cabin), glass),
+        standing(Form.ELLIPSOID, 0, 0.1 + waist + top, -0.3, (width, 0.3, cabin * 1.15), body),
+        *(standing(Form.BOX, 0, 0, z * length, (width, 0.4, 0.55), tyre) for z in (-0.3, 0.3)),
     ]
 
 
@@ -63,76 +37,74 @@ def _lorry(rng: Rng) -> list[Shape]:
     width, height, length = rng.uniform(1.9, 2.5), rng.uniform(1.6, 3), rng.uniform(5, 11)
     chassis = Material((0.08, 0.08, 0.08), 60, 0.4, 0.7, holes=0.3)
     return [
-        _standing(Form.BOX, 0, 0.6, 0, (width, height, length), _paint(rng)),
-        _standing(Form.BOX, 0, 0, 0, (width * 0.9, 0.6, length * 0.8), chassis),
+        standing(Form.BOX, 0, 0.6, 0, (width, height, length), paint(rng)),
+        standing(Form.BOX, 0, 0, 0, (width * 0.9, 0.6, length * 0.8), chassis),
     ]
 
 
 def _person(rng: Rng) -> list[Shape]:
-    legs, stride = _paint(rng), rng.uniform(0.08, 0.25)
+    legs, stride = paint(rng), rng.uniform(0.08, 0.25)
     parts = [
-        _standing(Form.ELLIPSOID, 0, 0.65, 0, (0.55, 0.95, 0.4), _paint(rng)),
-        _standing(Form.ELLIPSOID, 0, 1.52, 0, (0.2, 0.26, 0.22), _masonry(rng)),
-        *(_standing(Form.CYLINDER, x, 0, x, (0.16, 0.9, 0.16), legs) for x in (-stride, stride)),
+        standing(Form.ELLIPSOID, 0, 0.65, 0, (0.55, 0.95, 0.4), paint(rng)),
+        standing(Form.ELLIPSOID, 0, 1.52, 0, (0.2, 0.26, 0.22), _masonry(rng)),
+        *(standing(Form.CYLINDER, x, 0, x, (0.16, 0.9, 0.16), legs) for x in (-stride, stride)),
     ]
     if rng.random() < 0.4:
         bicycle = Material((0.1, 0.1, 0.1), 50, 0.08, holes=0.6)
-        parts.append(_standing(Form.ELLIPSOID, 0, 0, 0, (0.15, 1.0, 1.8), bicycle))
+        parts.append(standing(Form.ELLIPSOID, 0, 0, 0, (0.15, 1.0, 1.8), bicycle))
     return parts
 
 
 def _tree(rng: Rng) -> list[Shape]:
     trunk, base, crown = rng.uniform(0.12, 0.7), rng.uniform(1.2, 4), rng.uniform(2, 7)
-    bark = Material(_colour(rng, (0.05, 0.12), 0.6, 0.35), 90, 0.15, 0.5)
-    leaves = _leaves(rng, 0.7)
-    parts = [_standing(Form.CYLINDER, 0, 0, 0, (trunk, base + crown / 2, trunk), bark)]
+    bark = Material(random_colour(rng, (0.05, 0.12), 0.6, 0.35), 90, 0.15, 0.5)
+    foliage = leaves(rng, 0.7)
+    parts = [standing(Form.CYLINDER, 0, 0, 0, (trunk, base + crown / 2, trunk), bark)]
     for _ in range(3):
         x, y, z = rng.uniform(-0.3, 0.3, 3) * crown
         size = crown * rng.uniform(0.5, 1)
-        parts.append(_standing(Form.ELLIPSOID, x, base + abs(y), z, (size, size, size), leaves))
+        parts.append(standing(Form.ELLIPSOID, x, base + abs(y), z, (size, size, size), foliage))
     return parts
 
 
 def _bush(rng: Rng) -> list[Shape]:
     width, height, length = rng.uniform(0.8, 4), rng.uniform(1, 5), rng.uniform(1, 7)
-    return [
-        _standing(Form.ELLIPSOID, 0, -height / 3, 0, (width, height, length), _leaves(rng, 0.5))
-    ]
+    return [standing(Form.ELLIPSOID, 0, -height / 3, 0, (width, height, length), leaves(rng, 0.5))]
 
 
 def _pole(rng: Rng) -> list[Shape]:
     width, height = math.exp(rng.uniform(-3, -1.1)), rng.choice([1, 2.4, 3.2, 8])
-    parts = [_standing(Form.CYLINDER, 0, 0, 0, (width, height, width), _paint(rng))]
+    parts = [standing(Form.CYLINDER, 0, 0, 0, (width, height, width), paint(rng))]
     if 2 < height < 4:
         size = rng.uniform(0.3, 1.3), rng.uniform(0.3, 1), 0.06
         form = Form.BOX if rng.random() < 0.6 else Form.ELLIPSOID
-        parts.append(_standing(form, 0, height - size[1], -width, size, _paint(rng)))
+        parts.append(standing(form, 0, height - size[1], -width, size, paint(rng)))
     return parts
 
 
 def _clutter(rng: Rng) -> list[Shape]:
     size = rng.uniform(0.3, 2), rng.uniform(0.4, 2.2), rng.uniform(0.3, 2)
-    return [_standing(Form(int(rng.integers(2))), 0, 0, 0, size, _paint(rng))]
+    return [standing(Form(int(rng.integers(2))), 0, 0, 0, size, paint(rng))]
 
 
 def _building(rng: Rng) -> list[Shape]:
     width, height, length = rng.uniform(6, 12), rng.uniform(3, 14), rng.uniform(7, 20)
     wall = _masonry(rng)
-    parts = [_standing(Form.BOX, 0, -2, 0, (width, height + 2, length), wall)]
+    parts = [standing(Form.BOX, 0, -2, 0, (width, height + 2, length), wall)]
     for _ in range(rng.integers(4)):  # Windows, doors and bays, through both walls.
         trim = Material((0.1, 0.1, 0.12), rng.uniform(5, 50)) if rng.random() < 0.6 else wall
         base, shift, relief = rng.uniform(0, 2.5), rng.uniform(-0.4, 0.4), rng.exponential(0.4)
         size = width + relief, rng.uniform(1, 2.5), rng.uniform(1, 3)
-        parts.append(_standing(Form.BOX, 0, base, shift * length, size, trim))
+        parts.append(standing(Form.BOX, 0, base, shift * length, size, trim))
         size = size[2], size[1], length + relief
-        parts.append(_standing(Form.BOX, shift * width, base, 0, size, trim))
+        parts.append(standing(Form.BOX, shift * width, base, 0, size, trim))
     return parts
 
 
 def _bank(rng: Rng) -> list[Shape]:
     size = rng.uniform(6, 14), rng.uniform(1, 7), rng.uniform(25, 60)
-    grass = _leaves(rng, 0)._replace(roughness=rng.uniform(0, 0.4))
-    return [_standing(Form.ELLIPSOID, 0, -0.6 * size[1], 0, size, grass)]
+    grass = leaves(rng, 0)._replace(roughness=rng.uniform(0, 0.4))
+    return [standing(Form.ELLIPSOID, 0, -0.6 * size[1], 0, size, grass)]
 
 
 def _barrier(rng: Rng, length: float) -> list[Shape]:
@@ -142,13 +114,13 @@ def _barrier(rng: Rng, length: float) -> list[Shape]:
         case 0:
             base, size, material = -0.5, (0.3, height + 0.5, length), _masonry(rng)
         case 1:
-            base, size, material = -0.5, (1.0, height + 0.8, length), _leaves(rng, 0.15)
+            base, size, material = -0.5, (1.0, height + 0.8, length), leaves(rng, 0.15)
         case 2:
-            material = _paint(rng)._replace(grain=0.08, holes=rng.uniform(0.3, 0.85))
+            material = paint(rng)._replace(grain=0.08, holes=rng.uniform(0.3, 0.85))
             base, size = 0.0, (0.05, height, length)
         case _:
-            base, size, material = 0.45, (0.1, 0.3, length), _paint(rng)
-    return [_standing(Form.BOX, 0, base, 0, size, material)]
+            base, size, material = 0.45, (0.1, 0.3, length), paint(rng)
+    return [standing(Form.BOX, 0, base, 0, size, material)]
 
 
 def _place(
@@ -157,16 +129,12 @@ def _place(
     """Stands an object on the ground, `across` metres right of the road's middle and along it."""
     x = terrain.middle + terrain.curve * z**2 + across
     yaw += math.atan(2 * terrain.curve * z)
-    cos, sin = math.cos(yaw), math.sin(yaw)
-    for part in parts:
-        dx, dy, dz = part.centre
-        centre = x + cos * dx + sin * dz, terrain.height(x, z) + dy, z - sin * dx + cos * dz
-        # Python floats keep the ray caster's arrays in float32.
-        half = float(part.half[0]), float(part.half[1]), float(part.half[2])
+    cos, sin = abs(math.cos(yaw)), abs(math.sin(yaw))
+    for part in place(parts, (x, terrain.height(x, z), z), yaw):
         # Nothing stands in the sensors' way as the car drives through the origin.
-        radius = abs(cos) * half[0] + abs(sin) * half[2], abs(sin) * half[0] + abs(cos) * half[2]
-        if abs(centre[0]) > radius[0] + 1 or centre[2] > radius[1] + 5:
-            yield Shape(part.form, centre, half, yaw, part.material, speed)
+        (across, _, ahead), (width, _, length) = part.centre, part.half
+        if abs(across) > cos * width + sin * length + 1 or ahead > sin * width + cos * length + 5:
+            yield part._replace(speed=speed)
 
 
 def _spots(rng: Rng, spacing: float, least: float = 0.0) -> Iterator[float]:
@@ -186,7 +154,7 @@ def _roadside(rng: Rng, terrain: Terrain, side: int) -> Iterator[Shape]:
             yield from _place(terrain, _car(rng), across, z, yaw + rng.normal(0, 0.05))
     if rng.random() < 0.6:
         width, paving = rng.uniform(1.5, 4), _masonry(rng)._replace(reach=terrain.road.reach + 10)
-        slab = [_standing(Form.BOX, 0, -0.5, 0, (width, rng.uniform(0.56, 0.66), 10.2), paving)]
+        slab = [standing(Form.BOX, 0, -0.5, 0, (width, rng.uniform(0.56, 0.66), 10.2), paving)]
         for z in range(3, 50, 10):
             yield from _place(terrain, slab, side * (kerb + width / 2), z, 0)
 
@@ -235,7 +203,7 @@ def random_street(rng: Rng) -> Scene:
     """A street ahead of a car that stands at the origin."""
     half_width = rng.uniform(2.5, 8)
     grey = rng.uniform(0.25, 0.6)
-    grass = _leaves(rng, 0)._replace(reach=rng.uniform(50, 85), roughness=rng.uniform(0.01, 0.15))
+    grass = leaves(rng, 0)._replace(reach=rng.uniform(50, 85), roughness=rng.uniform(0.01, 0.15))
     terrain = Terrain(
         camber=rng.normal(-1e-4, 4e-4),
         sag=rng.normal(3e-5, 1.2e-4),

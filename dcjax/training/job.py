@@ -14,12 +14,16 @@ from dcjax.networks import DCPlugin
 
 
 class Phase(NamedTuple):
-    """A stage, how long it runs, and what it is called in files (`name`) and in tables."""
+    """A stage, how long it runs, and what it is called in files (`name`) and in tables.
+
+    `fresh` says that the stage begins with a new student.
+    """
 
     name: str
     title: str
     stage: Stage
     steps: int
+    fresh: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -27,14 +31,18 @@ class Job:
     """A training job.
 
     Attributes:
-        task: The depth network, and its loss on the source.
+        task: The first depth network, and its loss on the source.
         plugin: The plugin, or None.
-        initial: Some or all variables of the "network" and the "plugin", in place of random ones.
+        initial: Some or all variables of the first "network", of the "plugin" and of each fresh
+            "student", in place of random ones.
         earlier_steps: Those that `initial` was trained for. Batches and noise go on from there.
         phases: Run in order, on one count of steps.
         sources: The training frames, by domain.
         labelled: The domains whose labels training may see.
         evaluation: Labelled frames that are only ever scored, or None.
+        yardstick: The name of the classical method that is scored beside the models.
+        split: The names of the frames that kept their labels, if not all did.
+        sizes: The lengths of epochs in steps, which stay the same when a run resumes.
         augmentation: How examples are cut from frames.
         batch_size: Examples per domain and step, over all devices.
         seed: Of the weights, the batches and the steps' noise.
@@ -53,6 +61,9 @@ class Job:
     sources: Mapping[str, Source]
     labelled: tuple[str, ...]
     evaluation: Source | None
+    yardstick: str
+    split: tuple[str, ...] | None
+    sizes: Mapping[str, float]
     augmentation: Augmentation
     batch_size: int
     seed: int

@@ -7,6 +7,7 @@ from typing import Any
 from tensorboardX import SummaryWriter
 
 from dcjax.errors import InputError
+from dcjax.evaluation.yardsticks import YARDSTICKS
 from dcjax.files import write_atomically
 
 Record = dict[str, Any]
@@ -36,7 +37,7 @@ class Log:
         self.records.append({"step": step, "stage": stage, "kind": kind, **values})
         with self._path.open("a") as file:
             file.write(json.dumps(self.records[-1]) + "\n")
-        group = stage if kind == "train" or stage == "ip_basic" else kind
+        group = stage if kind == "train" or stage in YARDSTICKS else kind
         for name, value in values.items():
             self._board.add_scalar(f"{group}/{name}", value, step)
 

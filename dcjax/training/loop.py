@@ -18,7 +18,7 @@ from dcjax.errors import InputError
 from dcjax.evaluation.evaluate import evaluate
 from dcjax.inference.model import TrainedModel
 from dcjax.inference.model_folder import save_model
-from dcjax.methods.stage import Metrics, State, Tree, initial_state
+from dcjax.methods.stage import Metrics, Stage, State, Tree, initial_state
 from dcjax.training.checkpoints import Checkpoints
 from dcjax.training.job import Job, Phase
 from dcjax.training.logs import Log
@@ -55,15 +55,23 @@ def _means(window: list[Metrics]) -> dict[str, float]:
     return means | {"skipped": len(window) - len(applied)}
 
 
+def _with_weights(state: State, variables: Tree) -> State:
+    """Replaces as many of the student's variables as there are in `variables`."""
+    return state.replace(
+        student=unflatten_dict(flatten_dict(state.student) | flatten_dict(variables))
+    )
+
+
 def begin(job: Job, index: int, state: State | None, initial: Tree, seed: int) -> State:
     """The state at the start of a phase: from the last one's, or from `initial` and chance."""
     # This generator's random numbers compile several times faster than the default's.
     network_key, key = jax.random.split(jax.random.key(seed, impl="rbg"))
     if state is None:
-        state = initial_state(job.task.network, network_key)
-        student = flatten_dict(state.student) | flatten_dict(initial.get("network", {}))
-        state = state.replace(student=unflatten_dict(student), plugin=initial.get("plugin"))
-    return job.phases[index].stage.init(state, jax.random.fold_in(key, index))
+        state = initial_state(job.task.network, network_key).replace(plugin=initial.get("plugin"))
+        state = _with_weights(state, initial.get("network", {}))
+    phase = job.phases[index]
+    state = phase.stage.init(state, jax.random.fold_in(key, index))
+    return _with_weights(state, initial.get("student", {})) if phase.fresh else state
 
 
 class Loop:
@@ -72,7 +80,11 @@ class Loop:
     def __init__(self, job: Job, workdir: Path, checkpoints: Checkpoints, log: Log) -> None:
         self._job, self._workdir, self._checkpoints, self._log = job, workdir, checkpoints, log
         self._mesh = make_mesh(job.batch_size)
-        self._bad_steps = 0
+        self._bad_steps = self._student_began = 0
+        # Rounds of one stage share its compiled step.
+        self._compiled: Callable[[Stage], Any] = functools.cache(
+            lambda stage: compile_step(stage, self._mesh, job.earlier_steps)
+        )
 
     def run(self) -> TrainedModel:
         """Trains what is left, and returns the final model."""
@@ -81,14 +93,15 @@ class Loop:
         stop = 0
         for index, phase in enumerate(job.phases):
             start, stop = stop, stop + phase.steps
-            initial = {} if index else jax.device_get(job.initial)
+            initial = jax.device_get(job.initial) if phase.fresh or not index else {}
+            self._student_began = start if phase.fresh else self._student_began
             prepare = functools.partial(begin, job, index)
             if start >= done:
                 state = jax.jit(prepare, out_shardings=replicated(self._mesh))(
                     state, initial, job.seed
                 )
-                if initial and phase.name != "stage1":
-                    self._evaluate(INITIAL, state)
+                if not index and phase.name != "stage1":
+                    self._evaluate(INITIAL, 0, TrainedModel(job.task.network, job.plugin, initial))
             else:  # Earlier work is only traced, for the shapes that the checkpoint has.
                 state = jax.eval_shape(prepare, state, initial, job.seed)
                 if done > stop:
@@ -97,27 +110,27 @@ class Loop:
                 state = self._checkpoints.restore(state, replicated(self._mesh))
             if done < stop:
                 state = self._train(phase, state, stop)
-        return self._model(job.phases[-1].name, state)
+        return self._model(job.phases[-1], state)
 
-    def _model(self, stage: str, state: State) -> TrainedModel:
-        job, step = self._job, int(state.step)
+    def _model(self, phase: Phase, state: State) -> TrainedModel:
+        job, task, step = self._job, phase.stage.task, int(state.step)
         variables = {"network": state.student} | ({"plugin": state.plugin} if job.plugin else {})
         origin = {
             "run": self._workdir.resolve().name,
-            "stage": stage,
+            "stage": phase.name,
             "step": job.earlier_steps + step,
-            "epoch": job.task.epoch(step),
+            "epoch": task.epoch(step - self._student_began),
         }
         # A copy on one device: the next step donates the state's own buffers.
         variables = jax.device_put(jax.tree.map(np.array, variables))
-        return TrainedModel(job.task.network, job.plugin, variables, origin)
+        return TrainedModel(task.network, job.plugin, variables, origin)
 
-    def _evaluate(self, stage: str, state: State) -> None:
+    def _evaluate(self, stage: str, step: int, model: TrainedModel) -> None:
         if self._job.evaluation is not None:
-            scores = evaluate(self._model(stage, state).predict, self._job.evaluation).scores
-            self._log.write(int(state.step), stage, "eval", scores)
+            scores = evaluate(model.predict, self._job.evaluation).scores
+            self._log.write(step, stage, "eval", scores)
             errors = f"RMSE {1000 * scores['rmse']:.1f} mm, MAE {1000 * scores['mae']:.1f} mm"
-            say(f"Step {state.step} ({stage}): {errors}")
+            say(f"Step {step} ({stage}): {errors}")
 
     def _log_losses(self, phase: Phase, step: int, window: list[Metrics]) -> None:
         window = jax.device_get(window)
@@ -132,7 +145,7 @@ class Loop:
 
     def _train(self, phase: Phase, state: State, stop: int) -> State:
         job, first = self._job, int(state.step)
-        take_step = compile_step(phase.stage, self._mesh, job.earlier_steps)
+        take_step = self._compiled(phase.stage)
         window: list[Metrics] = []
         with (
             contextlib.closing(read_ahead(job.batches(phase), first, stop, job.threads)) as stream,
@@ -155,11 +168,9 @@ class Loop:
                     self._log_losses(phase, step, window)
                     window = []
                 if score and (step == stop or not leaving):
-                    self._evaluate(phase.name, state)
+                    self._evaluate(phase.name, step, self._model(phase, state))
                 if step == stop:
-                    save_model(
-                        self._model(phase.name, state), self._workdir / "stages" / phase.name
-                    )
+                    save_model(self._model(phase, state), self._workdir / "stages" / phase.name)
                 # The checkpoint comes last: it says that everything up to its step is on disk.
                 if save or leaving:
                     self._checkpoints.save(state)

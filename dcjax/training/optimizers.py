@@ -1,12 +1,14 @@
 """Optimisers and learning-rate schedules, by name."""
 
+from typing import Any
+
 import jax
 import optax
 
 from dcjax.methods.stage import Tree
 
 OPTIMIZERS = "adam", "adamw", "muon"
-SCHEDULES = "constant", "cosine"
+SCHEDULES = "constant", "cosine", "steps"
 
 
 def _matrices(params: Tree) -> Tree:
@@ -29,11 +31,21 @@ def make_optimizer(
     warmup_steps: int = 0,
     weight_decay: float = 0.0,
     clip: float = 0.0,
+    drop: float = 0.2,
 ) -> optax.GradientTransformation:
-    """An optimiser for a stage of `steps` steps. Weight decay follows PyTorch's Adam and AdamW."""
+    """An optimiser for a stage of `steps` steps. Weight decay follows PyTorch's Adam and AdamW.
+
+    The schedule "steps" is FSLNKD's: the rate is multiplied by `drop` after 10, 15 and 20 of 25
+    epochs, or at the same shares of any other length.
+    """
     warmup = min(warmup_steps, steps - 1)
-    end = learning_rate if schedule == "constant" else 0.0
-    rate = optax.warmup_cosine_decay_schedule(0.0, learning_rate, warmup, steps, end)
+    end = 0.0 if schedule == "cosine" else learning_rate
+    smooth = optax.warmup_cosine_decay_schedule(0.0, learning_rate, warmup, steps, end)
+    drops = [share * steps for share in (0.4, 0.6, 0.8) if schedule == "steps"]
+
+    def rate(count: Any) -> Any:
+        return smooth(count) * drop ** sum((count >= at) * 1.0 for at in drops)
+
     if name == "adam":
         rule = optax.chain(optax.add_decayed_weights(weight_decay), optax.adam(rate))
     elif name == "adamw":

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from dcjax.evaluation.evaluate import evaluate, yardstick
+from dcjax.evaluation.evaluate import evaluate
 from dcjax.evaluation.metrics import Scores
 from dcjax.evaluation.report import report
-from dcjax.evaluation.tables import YARDSTICK
+from dcjax.evaluation.yardsticks import YARDSTICKS
 from dcjax.files import write_atomically, write_json
 from dcjax.inference.model import TrainedModel
 from dcjax.inference.model_folder import save_model
@@ -43,7 +43,7 @@ def _checksum(variables: Tree) -> int:
 
 
 def _results(job: Job, log: Log) -> dict[str, Scores]:
-    titles = {"ip_basic": YARDSTICK, INITIAL: "Initial model"}
+    titles = {job.yardstick: YARDSTICKS[job.yardstick].title, INITIAL: "Initial model"}
     titles |= {phase.name: f"After {phase.title}" for phase in job.phases}
     return {  # A phase's last evaluation replaces its earlier ones.
         titles[record["stage"]]: {
@@ -81,7 +81,7 @@ def run_job(
     sources = {**job.sources, "eval": job.evaluation}
     details = {"versions": run_folder.versions(), "batch_size": job.batch_size}
     record = details | {
-        "steps_per_epoch": job.task.steps_per_epoch,
+        **job.sizes,
         "identity": {**identity, "the initial weights' checksum": _checksum(job.initial)},
         "frames": {role: source and source.fingerprint() for role, source in sources.items()},
     }
@@ -89,15 +89,17 @@ def run_job(
     # Reading data first finds most bad input before any compilation, and before a folder exists.
     for phase in job.phases:
         job.batches(phase)[0]
-    baseline = job.evaluation and evaluate(yardstick, job.evaluation).scores
+    baseline = job.evaluation and evaluate(YARDSTICKS[job.yardstick].predict, job.evaluation).scores
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(run_folder.claim(workdir, record))
         write_json(workdir / "config.json", config)
+        if job.split:
+            write_json(workdir / "split.json", {"labelled": job.split})
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(workdir / "checkpoints")))
         log = stack.enter_context(contextlib.closing(Log(workdir, checkpoints.newest)))
         if baseline and not log.records:
-            log.write(0, "ip_basic", "eval", baseline)
+            log.write(0, job.yardstick, "eval", baseline)
 
         run = Run(Loop(job, workdir, checkpoints, log).run(), _results(job, log))
         save_model(run.model, workdir / "model")

@@ -1,0 +1,25 @@
+"""What our own networks read in place of raw colour and depth: both carry over between domains."""
+
+import functools
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from dcjax.networks.interpolation import blur
+
+
+def image_edges(rgb: Array) -> list[Array]:
+    """Vertical and horizontal contrast relative to that nearby: much the same in any light."""
+    padded = jnp.pad(
+        jnp.log(jnp.moveaxis(rgb, -1, 0) + 0.1), [(0, 0), (0, 0), (0, 1), (0, 1)], "edge"
+    )
+    here, neighbours = padded[..., :-1, :-1], (padded[..., 1:, :-1], padded[..., :-1, 1:])
+    steps = [functools.reduce(jnp.add, jnp.abs(there - here)) for there in neighbours]
+    nearby = blur(steps[0] + steps[1], 3.0) + 0.2
+    return [step / (step + nearby) for step in steps]
+
+
+def contrast(depth: Array, base: Array) -> Array:
+    """A signed ratio, compressed so that a road's 1% and an edge's 50% are both legible."""
+    ratio = (depth - base) / (depth + base)
+    return 2 * ratio * lax.rsqrt(jnp.abs(ratio) + 0.01)

@@ -1,0 +1,44 @@
+"""Finds the measured points around each pixel, at any density, in shifts and maxima alone."""
+
+import functools
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from dcjax.networks.layers import shift
+
+
+def _running_max(x: Array, axis: int) -> Array:
+    """The largest value so far along `axis`; x is not negative."""
+    stride = 1
+    while stride < x.shape[axis]:
+        offsets = (k * stride for k in range(1, 4) if k * stride < x.shape[axis])
+        x = functools.reduce(jnp.maximum, (shift(x, -k, axis) for k in offsets), x)
+        # Fused, the passes would compute each other again for every shift.
+        x, stride = lax.optimization_barrier(x), 4 * stride
+    return x
+
+
+def _mirrored(four: Array) -> Array:
+    """(4, N, H, W), mirrored so that each of the corners in turn comes to the top left."""
+    return jnp.stack([four[0], four[1, :, :, ::-1], four[2, :, ::-1], four[3, :, ::-1, ::-1]])
+
+
+def closest_points(measured: Array) -> tuple[Array, Array, Array]:
+    """For each pixel of (N, H, W), the closest point by city blocks in each of its quadrants.
+
+    Returns:
+        The offsets to them down and across, and whether there is one; each (4, N, H, W).
+    """
+    row, column = np.indices(measured.shape[1:], np.int32)
+    bits = len(row).bit_length()
+    # Above and to the left of a pixel, the closest point has the largest sum of coordinates.
+    own = (row + column + 1) << bits | row
+    code = _mirrored(jnp.stack([measured] * 4)) * own
+    code = _running_max(_running_max(code, 3), 2)
+    gap = _mirrored(jnp.where(code > 0, own - code, -1))
+    exists, gap = gap >= 0, jnp.maximum(gap, 0)
+    rows = gap & (2**bits - 1)
+    down, across = np.array([[-1, -1, 1, 1], [-1, 1, -1, 1]], np.int32)[..., None, None, None]
+    return down * rows, across * ((gap >> bits) - rows), exists

@@ -1,0 +1,140 @@
+"""A network for a few hundred points a frame, where the image has to say which of them belong.
+
+Each pixel starts as a blend of the closest point in each of its four quadrants, by distance and
+likeness of colour. Depth then spreads between neighbours, except across edges. A small U-Net
+adjusts both. Untrained, it is already better than interpolation, and like the compact network it
+reads depth only as ratios, so scaling the input scales the output.
+"""
+
+import functools
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from dcjax.networks.base import Network, Prediction
+from dcjax.networks.cues import contrast, image_edges
+from dcjax.networks.interpolation import blur
+from dcjax.networks.layers import average_pool, from_phases, pad_inputs, shift, to_phases, upsample
+from dcjax.networks.losses import absolute, masked_mean
+from dcjax.networks.neighbours import closest_points
+from dcjax.networks.unet import UNet
+
+_CORRECTION = 0.3  # At most this share of the depth.
+_ANCHOR = 10.0  # How much more a pixel's own point counts than a neighbour, before training.
+
+
+def _read(planes: Array, dy: Array, dx: Array) -> Array:
+    """Planes (C, N, H, W) at offsets (K, N, H, W) that stay inside, as (C, K, N, H, W)."""
+    channels, batch, height, width = planes.shape
+    index = np.arange(batch * height * width, dtype=np.int32).reshape(batch, height, width)
+    return planes.reshape(channels, -1).at[:, index + dy * width + dx].get(mode="promise_in_bounds")
+
+
+def _colours(rgb: Array) -> Array:
+    """Brightness and two hues, (3, N, H, W), as logarithms: the same steps in light and shade."""
+    red, green, blue = jnp.log(jnp.moveaxis(rgb, -1, 0) + 0.1)
+    grey = (red + green + blue) / 3
+    planes = jnp.concatenate([grey, 2 * (red - grey), 2 * (blue - grey)])
+    return (blur(planes, 0.8) / blur(jnp.ones_like(grey[:1]), 0.8)).reshape(3, *grey.shape)
+
+
+def _total(planes: Array) -> Array:
+    """The sum over a short first axis, which a CPU adds faster than it reduces."""
+    return functools.reduce(jnp.add, planes)
+
+
+def _distance(first: Array, second: Array) -> Array:
+    return _total(jnp.abs(first - second))
+
+
+def _factor(x: Array) -> Array:
+    """1 at 0, and within e^-4 to e^4, so that no weight leaves the gradient's reach."""
+    return jnp.exp(4 * x / (2 + jnp.abs(x)))
+
+
+def _spread(
+    depth: Array, points: Array, anchor: Array, colours: Array, gates: Array, reach: int, times: int
+) -> Array:
+    """Averages each pixel with its point, if any, and with the four that are `reach` away."""
+    links = []
+    for axis, gate in zip((1, 2), gates, strict=False):
+        inside = shift(jnp.ones_like(depth[:1]), reach, axis)
+        step = _distance(shift(colours, reach, axis + 1), colours)
+        forward = inside * gate / (1 + (6 * step) ** 2)
+        links += [(forward, reach, axis), (shift(forward, -reach, axis), -reach, axis)]
+    own = 0.5 * gates[2]
+    share = 1 / (own + anchor + sum(weight for weight, _, _ in links))
+    for _ in range(times):
+        neighbours = sum(weight * shift(depth, *offset) for weight, *offset in links)
+        depth = share * (anchor * points + own * depth + neighbours)
+    return depth
+
+
+class Spread(Network):
+    """The network; see the module's text.
+
+    Attributes:
+        cell: It works on cells this many pixels wide, and enlarges the result.
+        widths: Channels at 1/2 of that resolution, 1/4, and so on.
+        reaches: In cells, of each round of spreading.
+        times: Steps in each round.
+    """
+
+    cell: int = 2
+    widths: tuple[int, ...] = (24, 32, 48)
+    reaches: tuple[int, ...] = (4, 2, 1)
+    times: int = 2
+
+    @nn.compact
+    def __call__(self, rgb: Array, sparse: Array, *, train: bool) -> Prediction:
+        _, height, width = sparse.shape
+        rgb, sparse = pad_inputs(rgb, sparse, self.cell * 2 ** len(self.widths))
+        count = average_pool(jnp.sign(sparse), self.cell)
+        points = average_pool(sparse, self.cell) / jnp.maximum(count, 1e-6)
+        rgb = average_pool(rgb, self.cell)
+        colours = _colours(rgb)
+
+        dy, dx, exists = closest_points(points > 0)
+        there = _read(jnp.concatenate([points[None], colours]), dy, dx)
+        candidates = jnp.where(exists, there[0], 1)  # A frame without points comes out as 1.
+        squared = dy * dy + dx * dx + 0.5
+        nearness = jnp.where(exists, 1 / squared, 1e-20)
+        unlike = _distance(there[1:], colours[:, None])
+        between = _distance(_read(colours, dy // 2, dx // 2), colours[:, None])
+        base = _total(nearness * candidates) / _total(nearness)
+        cues = [
+            jnp.where(exists, jnp.log(squared) / 2 - 1.5, 2),
+            jnp.log(unlike + 0.05) + 1,
+            jnp.log(between + 0.05) + 1,
+            contrast(candidates, base) * exists,
+        ]
+
+        x = jnp.concatenate([*cues, jnp.stack(image_edges(rgb))])
+        x = to_phases(x).reshape(-1, len(points), points.shape[1] // 2, points.shape[2] // 2)
+        features = UNet(self.widths)(nn.relu(nn.DenseGeneral(self.widths[0], axis=0)(x)))
+        shape = self.widths[0], 4 * (6 + 3 * len(self.reaches))
+        head = self.param("head", nn.initializers.zeros, shape)
+        bias = self.param("bias", nn.initializers.zeros, shape[1:])
+        outputs = jnp.einsum("ck,nhwc->knhw", head, features) + bias[:, None, None, None]
+        outputs = from_phases(outputs.reshape(-1, 4, *outputs.shape[1:]))
+        logits, (trust, correction), gates = jnp.split(outputs, [4, 6])
+
+        slopes = self.param("slopes", nn.initializers.zeros, (len(cues),))
+        logits += 3 * sum(map(jnp.multiply, slopes, cues))
+        weights = _factor(logits / 2) * nearness / (unlike + 0.1)
+        depth = _total(weights * candidates) / _total(weights)
+        depth *= 1 + _CORRECTION * jnp.tanh(0.05 * correction)
+        anchor = _ANCHOR * (points > 0) * _factor(trust)
+        for reach, three in zip(
+            self.reaches, jnp.split(_factor(gates), len(self.reaches)), strict=True
+        ):
+            depth = _spread(depth, points, anchor, colours, three, reach, self.times)
+        return Prediction(upsample(depth, self.cell), (), features).cropped(height, width)
+
+    @nn.nowrap
+    def loss(self, prediction: Prediction, truth: Array, epoch: Array) -> Array:
+        """Absolute error plus twice the squared error, which weigh the same at half a metre."""
+        error = prediction.depth - truth
+        return masked_mean(absolute(error) + 2 * error**2, truth > 0)
