@@ -16,7 +16,9 @@ def get_config() -> ConfigDict:
     config = base_config()
     config.update(network="spread", style=False, yardstick="linear", evaluate_every=0)
     config.plugin.kind = "none"
-    config.data.update(batch_size=2, crop=(128, 192), rows=0, rotation=5.0, zoom=1.2, threads=1)
+    config.data.update(
+        batch_size=2, crop=(128, 192), rows=0, rotation=5.0, zoom=(1.0, 1.2), threads=1
+    )
     config.data.few_shot.fraction = 0.1
     for role, frames in (("source", 28), ("eval", 10)):
         config.data[role].encoding = "mm"

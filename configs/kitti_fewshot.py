@@ -17,7 +17,7 @@ def get_config() -> ConfigDict:
     config.plugin.kind = "none"
     # The bottom 275 rows are what is left without the top 100.
     config.data.update(batch_size=25, crop=(240, 1216), rows=275, centred=True)
-    config.data.update(rotation=5.0, zoom=1.5, jitter=0.4)
+    config.data.update(rotation=5.0, zoom=(1.0, 1.5), jitter=0.4)
     config.data.few_shot.fraction = 0.1
     for role in (config.data.source, config.data.eval):
         role.update(layout="kitti", encoding="kitti")  # The encoding is for plain folders.

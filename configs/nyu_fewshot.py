@@ -16,7 +16,7 @@ def get_config() -> ConfigDict:
     config.update(network="nlspn", imagenet="hub", loss="l1", style=False, yardstick="linear")
     config.plugin.kind = "none"
     config.data.update(batch_size=24, crop=(228, 304), rows=0, centred=True)
-    config.data.update(rotation=5.0, zoom=1.5, jitter=0.4)
+    config.data.update(rotation=5.0, zoom=(1.0, 1.5), jitter=0.4)
     config.data.few_shot.shots = 20
     for role in (config.data.source, config.data.eval):
         role.update(layout="nyu", encoding="mm")  # The encoding is for PNG pairs.

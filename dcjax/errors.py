@@ -15,3 +15,12 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise InputError(f"{purpose} needs: pip install 'dcjax[{extra}]' ({error})") from error
+
+
+@contextlib.contextmanager
+def naming(what: object) -> Iterator[None]:
+    """Puts the file or setting that is being worked on in front of any `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{what}: {error}") from None

@@ -9,6 +9,8 @@ from typing import Any
 
 from dcjax.errors import InputError
 
+StrPath = str | os.PathLike[str]
+
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -24,8 +26,10 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.unlink()
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes, *, parents: bool = False) -> None:
     with replacing(path) as partial:
+        if parents:
+            path.parent.mkdir(parents=True, exist_ok=True)
         partial.write_bytes(content)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from helpers import ROOT, make_carla, make_folder, make_kitti, make_vkitti
+from helpers import ROOT, make_carla, make_folder, make_kitti, make_nyu, make_vkitti
 
 from dcjax.cli import main
 
@@ -16,6 +16,7 @@ def compilation_cache(tmp_path_factory):
     """Many tests compile the same steps. The cache is new in every run of the tests."""
     folder = str(tmp_path_factory.mktemp("compiled"))
     jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     return folder
 
 
@@ -40,6 +41,7 @@ def trees(tmp_path_factory):
         "kitti": make_kitti,
         "vkitti": make_vkitti,
         "carla": make_carla,
+        "nyu": make_nyu,
         "folder": make_folder,
     }
     return {name: make(root / name) for name, make in makers.items()}

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import cv2
+import h5py
 import jax
 import numpy as np
 
@@ -27,6 +28,22 @@ def make_rig(size=(40, 80), focal=90.0, lidar="hdl32", mount=(0.1, 0.2, -0.3), s
 @functools.cache
 def street(index, size=(40, 80)):
     return SimulatedSource(make_rig(size), 100)[index]
+
+
+@functools.cache
+def room(index):
+    rig = Rig(Camera((48, 64), 52.0, 24.0), LOOKS["indoors"], LIDARS["vlp16"], ((0, 0, 0),), 0, 0)
+    return SimulatedSource(rig, 100, scene="room")[index]
+
+
+def make_nyu(root):
+    for first, folder in enumerate(("train/bedroom_0001", "train/office_0002a", "val/official")):
+        (root / "nyudepthv2" / folder).mkdir(parents=True)
+        for number in range(2):
+            frame = room(2 * first + number)
+            with h5py.File(root / "nyudepthv2" / folder / f"{number:05}.h5", "w") as file:
+                file["rgb"], file["depth"] = np.moveaxis(frame.rgb, -1, 0), frame.depth
+    return root
 
 
 def save(path, array, encoding="kitti"):

@@ -10,10 +10,12 @@ import numpy as np
 import pytest
 from helpers import ROOT, records
 
+import dcjax
 from dcjax import InputError
 from dcjax.config import load_config
 from dcjax.config.job import build_job
 from dcjax.config.loading import override
+from dcjax.networks import NETWORKS
 from dcjax.training.loop import begin
 
 PAPER = [
@@ -40,6 +42,10 @@ SWITCHES = [
 def roots(name, trees):
     source = {"carla": "carla", "synthproj": "carla", "vkitti": "vkitti", "kitti": "kitti"}
     found = {"data.target.root": trees["kitti"], "data.eval.root": trees["kitti"]}
+    if "fewshot" in name:
+        root = trees[name.split("_")[0]]
+        found = {"data.source.root": root, "data.eval.root": root, "imagenet": ""}
+        found |= {"data.few_shot.shots": 1}
     if kind := source.get(name.replace(":", "_").split("_")[0]):
         found["data.source.root"] = trees[kind]
     return {key: str(root) for key, root in found.items()}
@@ -50,7 +56,7 @@ def roots(name, trees):
     [
         *((name, "") for name in (*PAPER, "synthproj", "sim_kitti", "quickstart")),
         ("kitti_supervised", ""),
-        ("kitti_supervised:nlspn", "imagenet="),
+        ("kitti_fewshot", "stage2.student=compact stage2.rounds=2"),
         *(("carla_kitti:msg_chn", switches) for switches in SWITCHES),
     ],
 )
@@ -89,6 +95,20 @@ def test_the_papers_configs_run_shortened(name, trees, cli, tmp_path):
     assert [(line["stage"], line["skipped"]) for line in lines] == [("stage1", 0), ("stage2", 0)]
     assert np.isfinite([line["rmse"] for line in records(tmp_path / "run", "eval")]).all()
     shutil.rmtree(tmp_path / "run")  # GuideNet's checkpoints are gigabytes.
+
+
+@pytest.mark.parametrize(
+    "name", ["nyu_fewshot", pytest.param("kitti_fewshot", marks=pytest.mark.slow)]
+)
+def test_the_few_shot_papers_configs_run_shortened(name, trees, cli, tmp_path):
+    settings = {"data.crop": "32,64", "data.batch_size": 1, "stage2.rounds": 1}
+    settings |= {"stage1.steps": 1, "stage2.steps": 1} | roots(name, trees)
+    flags = [f"--config.{key}={value}" for key, value in settings.items()]
+    assert "After round 1" in cli("train", name, f"--workdir={tmp_path}/run", *flags)
+    lines = records(tmp_path / "run", "train")
+    assert [(line["stage"], line["skipped"]) for line in lines] == [("stage1", 0), ("round1", 0)]
+    assert dcjax.load(tmp_path / "run").network == NETWORKS["nlspn"]
+    shutil.rmtree(tmp_path / "run")
 
 
 def test_section_4_2():

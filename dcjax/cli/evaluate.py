@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dcjax.cli.options import ENCODING_HELP, SPLITS, add_own_network, own_network
 from dcjax.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,9 +22,9 @@ def register(commands: Any) -> None:
     add = parser.add_argument
     add("model", help="a run folder, a model folder, ip_basic, linear, or a folder of predictions")
     add("data", help="KITTI, NYUv2, or a folder with rgb/, sparse/ and depth/")
-    add("--split", choices=("val_selection", "val", "train", "test"), help="of KITTI")
+    add("--split", choices=SPLITS, help="of KITTI")
     add("--raw-root", default="", help="where KITTI raw is, if not in DATA")
-    add("--encoding", default="", help="of a plain folder's depth files: kitti, mm, cm, ...")
+    add("--encoding", default="", help=ENCODING_HELP)
     add(
         "--nyu",
         nargs="?",
@@ -32,11 +33,12 @@ def register(commands: Any) -> None:
         metavar="POINTS",
         help="score dense data by NYUv2's protocol (500 points), beside linear interpolation",
     )
+    add("--proxy", action="store_true", help="without labels: score on withheld input points")
     add("--no-images", action="store_true", help="use flat grey in place of the images")
     add("--prediction-encoding", help="of saved predictions (default: that of DATA)")
     add("--confidence", type=Path, help="a folder of confidences for saved predictions")
     add("--refine", type=Path, metavar="IMAGE", help="refine confidence with this source's style")
-    add("--config", help="the config that defines the model's network, if that is your own")
+    add_own_network(parser)
     add("--json", type=Path, metavar="FILE", help="write the scores here, in metres")
     add("--plot", type=Path, metavar="SVG", help="write the sparsification curves here")
     add("--submission", type=Path, metavar="ZIP", help="write KITTI's test zip instead of scoring")
@@ -45,7 +47,6 @@ def register(commands: Any) -> None:
 
 
 def _predictor(options: argparse.Namespace, data_encoding: str) -> "Predictor":
-    from dcjax.config import load_config
     from dcjax.data.images import read_image
     from dcjax.evaluation.predictions import saved_predictions
     from dcjax.evaluation.yardsticks import YARDSTICKS
@@ -63,18 +64,15 @@ def _predictor(options: argparse.Namespace, data_encoding: str) -> "Predictor":
         return saved_predictions(
             path, data_encoding if encoding is None else encoding, options.confidence
         )
-    network = options.config and load_config(options.config).network
-    model = load_trained(path, None if isinstance(network, str) else network)
+    model = load_trained(path, own_network(options.config))
     return (model.refined(read_image(options.refine)) if options.refine else model).predict
 
 
 def _check_outputs(options: argparse.Namespace) -> None:
     if options.nyu is not None and options.nyu < 1:
         raise InputError("--nyu needs at least one point")
-    if options.submission and (options.json or options.plot):
-        raise InputError(
-            "the test frames have no labels, so --submission gives no --json or --plot"
-        )
+    if options.submission and (options.json or options.plot or options.proxy):
+        raise InputError("the test frames have no labels, so --submission gives no scores")
     if options.plot and options.plot.suffix.lower() != ".svg":
         raise InputError(f"{options.plot}: the plot is written as .svg")
     for path in filter(None, (options.json, options.plot, options.submission)):
@@ -89,6 +87,7 @@ def run(options: argparse.Namespace) -> None:
     from dcjax.config import base_config
     from dcjax.config.sources import open_files, with_fixed_points
     from dcjax.console import say
+    from dcjax.data.proxy import ProxySource
     from dcjax.evaluation import tables
     from dcjax.evaluation.evaluate import evaluate
     from dcjax.evaluation.predictions import write_submission
@@ -101,8 +100,10 @@ def run(options: argparse.Namespace) -> None:
     data.split = options.split or ("test" if options.submission else data.split)
     if options.nyu:
         data.sparsifier.update(pattern="nyu", points=options.nyu)
-    files = open_files(data, labels=not options.submission)
+    files = open_files(data, labels=not (options.submission or options.proxy))
     source, predict = with_fixed_points(files, data, True), _predictor(options, files.encoding)
+    if options.proxy:
+        source = ProxySource(source, getattr(files, "rig", None))
 
     if options.submission:
         write_submission(predict, source, options.submission)
@@ -111,15 +112,15 @@ def run(options: argparse.Namespace) -> None:
             say(f"KITTI's server will refuse it: the test set has {_KITTI_TEST_FRAMES} frames.")
         return
 
-    scores, curves = evaluate(predict, source)
+    scores, curves = evaluate(predict, source, by_range=options.proxy)
     yardstick = YARDSTICKS["linear" if options.nyu else "ip_basic"]
     results = {yardstick.title: scores}
     if predict != yardstick.predict:
-        results = {yardstick.title: evaluate(yardstick.predict, source).scores}
+        results = {
+            yardstick.title: evaluate(yardstick.predict, source, by_range=options.proxy).scores
+        }
         results[options.model] = scores
-    for rows in filter(None, (tables.result_rows(results), tables.ranking_rows(results))):
-        tables.print_rows(rows)
-    print(tables.result_caption(results))
+    tables.print_results(results, proxy=options.proxy, ranking=True)
     if options.json:
         write_json(options.json, results)
     if options.plot:

@@ -48,10 +48,12 @@ def run(options: argparse.Namespace) -> None:
     from dcjax.evaluation import tables
 
     try:
-        results = train(config, workdir).results
+        finished = train(config, workdir)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("Run the same command again to resume.") from None
-    if results:
-        tables.print_rows(tables.result_rows(results))
-        print(tables.result_caption(results))
+    if finished.results:
+        tables.print_results(finished.results)
+    if finished.proxy:
+        tables.print_results(finished.proxy, proxy=True)
+        print(f"\n{finished.verdict}")
     print(f"Report: {workdir}/report.html\nModel:  dcjax.load({workdir!r})")

@@ -10,9 +10,9 @@ from ml_collections import ConfigDict
 from dcjax.config.defaults import base_config
 from dcjax.config.loading import flatten, unknown_setting
 from dcjax.config.phases import METHODS
-from dcjax.config.sources import LAYOUTS
 from dcjax.data.depth_files import ENCODINGS
 from dcjax.data.kitti import SPLITS
+from dcjax.data.layouts import LAYOUTS
 from dcjax.data.simulated import SCENES
 from dcjax.data.sparsifiers import ARTEFACTS, PATTERNS
 from dcjax.errors import InputError
@@ -57,7 +57,11 @@ _RULES: dict[str, Rule] = {
     "network": _network(NETWORKS),
     "stage2.student": _network(("", *NETWORKS)),
     "yardstick": _one_of(YARDSTICKS),
-    "data.zoom": (lambda zoom: 1 <= zoom <= 4, "between 1 and 4"),
+    "data.holdout": (lambda share: 0 <= share <= 0.5, "between 0 and 0.5"),
+    "data.zoom": (
+        lambda z: len(z) == 2 and 0.25 <= z[0] <= z[1] <= 4,
+        "like (1, 1.5), in 0.25 to 4",
+    ),
     "*.simulator.scene": _one_of(SCENES),
     "*seed": (lambda seed: 0 <= seed < 2**31, "between 0 and 2147483647"),
     "plugin.kind": _one_of((*PLUGIN_KINDS, "none")),
@@ -117,6 +121,15 @@ def check(config: ConfigDict) -> None:
             raise InputError(f"config.{changed[0]} does nothing without config.{prefix}pattern")
     if config.data.few_shot.shots and config.data.few_shot.fraction:
         raise InputError("set only one of config.data.few_shot.shots and .fraction; the other to 0")
+    data = config.data
+    if data.match_target and (
+        data.source.root
+        or data.source.sparsifier.pattern
+        or any(data.few_shot[name] for name in ("shots", "fraction"))
+    ):
+        raise InputError(
+            "config.data.match_target is for a simulated source as it is; switch it off"
+        )
     try:
         hash((config.network, config.stage2.student))
     except TypeError as error:

@@ -84,9 +84,14 @@ def base_config() -> ConfigDict:
             "rows": 256,  # Crops come from this many bottom rows; 0 for all.
             "flip": True,
             "rotation": 0.0,  # Degrees, either way.
-            "zoom": 1.0,  # Examples are enlarged by 1 to this factor, and their depth divided.
+            "zoom": (1.0, 1.0),  # Range of the factor that enlarges examples and divides depth.
             "jitter": 0.0,  # Share by which brightness, contrast and saturation vary.
             "centred": False,  # Crops are the middle of `rows`, not anywhere in them.
+            "follow_points": False,  # Crops come from the rows in which a frame has points.
+            "match_target": False,  # Gives the simulated source the target's camera and LiDAR.
+            # Share of the target's frames that are kept from training, for the proxy score. The
+            # run then hands over the stage that scores best there, and not simply the last.
+            "holdout": 0.0,
             "accept_changes": False,  # Resumes although training files were repaired or removed.
             "epoch_frames": 0,  # 0 for all of the source's.
             "threads": 8,

@@ -16,9 +16,9 @@ from dcjax.config.loading import flatten, load_config
 from dcjax.config.phases import build_phases, needs_target, runs, self_trains, uses_oracle
 from dcjax.config.sources import is_set, open_sources
 from dcjax.console import say
-from dcjax.data.images import StrPath
 from dcjax.data.pipeline import Augmentation
 from dcjax.errors import InputError
+from dcjax.files import StrPath
 from dcjax.inference.model_folder import describe, load_trained
 from dcjax.inference.torch_import import imagenet_variables
 from dcjax.methods import SourceTask
@@ -31,7 +31,7 @@ from dcjax.training.run_folder import read_run
 # These may differ when a run resumes. What the paths lead to is compared instead.
 _PATHS = "*root", "initial_model", "imagenet"
 _FREE = *_PATHS, "data.threads", "data.cache_gb", "data.accept_changes", "*_every", "max_bad_steps"
-_CUT = "crop", "rows", "flip", "rotation", "zoom", "jitter", "centred"
+_CUT = "crop", "rows", "flip", "rotation", "zoom", "jitter", "centred", "follow_points"
 
 
 def _network(choice: str | Network) -> Network:
@@ -99,7 +99,7 @@ def build_job(config: ConfigDict, earlier: Mapping[str, Any] | None = None) -> J
         labels["target"] = uses_oracle(config)
     if is_set(data.eval) or data.eval.layout != "auto":
         labels["eval"] = True
-    sources, sparsifier, split = open_sources(data, labels)
+    sources, sparsifier, split, proxy = open_sources(data, labels)
     evaluation = sources.pop("eval", None)
 
     batch_size = earlier["batch_size"] if earlier else _global_batch(data.batch_size)
@@ -129,6 +129,7 @@ def build_job(config: ConfigDict, earlier: Mapping[str, Any] | None = None) -> J
         evaluation=evaluation,
         yardstick=config.yardstick,
         split=split,
+        proxy=proxy,
         sizes=sizes,
         augmentation=Augmentation(sparsifier=sparsifier, **{name: data[name] for name in _CUT}),
         batch_size=batch_size,
@@ -149,7 +150,8 @@ def train(config: ConfigDict | StrPath, workdir: StrPath) -> Run:
         workdir: The run's folder.
 
     Returns:
-        The final `model`, and `results`: the scores of the yardstick and after each stage.
+        The final `model`, and `results`: the scores of the yardstick and after each stage. With
+        held-out frames also `proxy`, the like for those, and a `verdict` on the adaptation.
     """
     if not isinstance(config, ConfigDict):
         config = load_config(str(config))

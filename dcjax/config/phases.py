@@ -48,7 +48,9 @@ def uses_oracle(config: ConfigDict) -> bool:
 def needs_target(config: ConfigDict, plugin: DCPlugin | None) -> bool:
     adapts = runs(config.stage2) and config.stage2.method != "supervised"
     has_token = runs(config.stage1) and plugin is not None and plugin.has_token
-    return config.style or adapts or has_token or config.data.source.sparsifier.pattern == "masks"
+    data = config.data
+    measures = data.match_target or data.holdout or data.source.sparsifier.pattern == "masks"
+    return bool(config.style or adapts or has_token or measures)
 
 
 def _first(config: ConfigDict, task: SourceTask, plugin: DCPlugin | None, steps: int) -> Stage:

@@ -9,43 +9,23 @@ from ml_collections import ConfigDict
 from dcjax.console import say
 from dcjax.data import sparsifiers
 from dcjax.data.cache import CachedSource
-from dcjax.data.carla import is_carla, open_carla
-from dcjax.data.file_source import FileSource
-from dcjax.data.folder import has_input, is_folder, open_folder
-from dcjax.data.kitti import is_kitti, open_kitti
-from dcjax.data.nyu import is_nyu, open_nyu, to_protocol_size
+from dcjax.data.file_source import FileSource, spread_over
+from dcjax.data.layouts import LAYOUTS, comes_with_input, open_data
+from dcjax.data.matching import match_sensors
+from dcjax.data.nyu import to_protocol_size
+from dcjax.data.proxy import ProxySource
+from dcjax.data.rig_file import read_rig
 from dcjax.data.simulated import SimulatedSource
 from dcjax.data.source import ListedSource, Source
-from dcjax.data.splits import Joined, Subset, few_shot_split, sequence
-from dcjax.data.tfds import TfdsSource, is_tfds
-from dcjax.data.vkitti import is_vkitti, open_vkitti
-from dcjax.errors import InputError
+from dcjax.data.splits import Joined, Subset, few_shot_split, held_out, recording, sequence
+from dcjax.data.tfds import TfdsSource
+from dcjax.errors import InputError, naming
 from dcjax.simulator.camera import LOOKS, Camera
 from dcjax.simulator.lidar import LIDARS
 from dcjax.simulator.rig import Rig
 
-# What to get for each layout, and where.
-LAYOUTS = {
-    "auto": "a folder with rgb/ and sparse/, or KITTI, Virtual KITTI, CARLA or NYUv2 as downloaded",
-    "folder": "a folder with rgb/, sparse/ and, for labels, depth/",
-    "kitti": (
-        "KITTI depth completion: data_depth_velodyne.zip, data_depth_annotated.zip and "
-        "data_depth_selection.zip from "
-        "https://www.cvlibs.net/datasets/kitti/eval_depth.php?benchmark=depth_completion, and "
-        "for training the synced drives of https://www.cvlibs.net/datasets/kitti/raw_data.php"
-    ),
-    "vkitti": (
-        "Virtual KITTI: vkitti_2.0.3_rgb.tar and vkitti_2.0.3_depth.tar (or those of 1.3.1) from "
-        "https://europe.naverlabs.com/research/computer-vision/proxy-virtual-worlds-vkitti-2/"
-    ),
-    "carla": "SynthProj's CARLA zips, linked from https://github.com/alopezgit/project-adapt",
-    "nyu": (
-        "NYUv2 as .h5 files: nyudepthv2.tar.gz, linked from "
-        "https://github.com/fangchangma/sparse-to-dense.pytorch; or as tensorflow-datasets "
-        "prepared it; or as a folder with rgb/ and depth/"
-    ),
-    "tfds": "a set with image and depth that tensorflow-datasets prepared as ArrayRecord",
-}
+_FILE_SETTINGS = "layout", "encoding", "split", "raw_root", "images", "scene20"
+_PROXY_FRAMES = 200
 
 
 def is_set(settings: ConfigDict) -> bool:
@@ -62,61 +42,23 @@ def require(data: ConfigDict, roles: list[str]) -> None:
         raise InputError(f"this config needs data. Unpack it and pass{''.join(lines)}")
 
 
-def _layout(root: Path, layout: str) -> str:
-    if not root.is_dir():
-        raise InputError(f"{root}: no such folder; expected {LAYOUTS[layout]}")
-    tests = {"folder": is_folder, "kitti": is_kitti, "vkitti": is_vkitti, "carla": is_carla}
-    found = [name for name, test in tests.items() if test(root)]
-    # These two search below the root, so they come second.
-    found = found or [name for name, test in (("tfds", is_tfds), ("nyu", is_nyu)) if test(root)]
-    if layout in found or (layout != "auto" and not found):
-        return layout  # Its reader names what is missing.
-    # Only a container may stand in for a named data set: were KITTI taken for the synthetic source
-    # that it shares a folder with, the job would train on real labels.
-    if found[:1] == ["folder"] or (layout == "auto" and len(found) == 1) or found == ["tfds"]:
-        return found[0]
-    hint = f"; it holds {' and '.join(found)}, so set the layout if that is meant" if found else ""
-    raise InputError(f"{root}: expected {LAYOUTS[layout]}{hint}")
-
-
 def _is_sparsified(settings: ConfigDict) -> bool:
-    if settings.sparsifier.keep_input and settings.root:
-        root = Path(settings.root).expanduser()
-        layout = _layout(root, settings.layout)
-        if layout == "kitti" or (layout == "folder" and has_input(root)):
-            return False
+    keeps = settings.sparsifier.keep_input and settings.root
+    if keeps and comes_with_input(Path(settings.root).expanduser(), settings.layout):
+        return False
     return bool(settings.sparsifier.pattern)
 
 
 def open_files(settings: ConfigDict, *, labels: bool) -> FileSource | TfdsSource:
-    """Opens `settings.root`. Without `labels` or a sparsifier, no label file is even listed."""
-    root, dense = Path(settings.root).expanduser(), _is_sparsified(settings)
-    layout, labels = _layout(root, settings.layout), labels or dense
-    if layout == "folder":
-        source = open_folder(
-            root, settings.encoding, labels=labels, images=settings.images, dense=dense
-        )
-    elif layout == "kitti":
-        raw = Path(settings.raw_root).expanduser() if settings.raw_root else None
-        source = open_kitti(root, settings.split, labels=labels, images=settings.images, raw=raw)
-    elif not dense:
-        raise InputError(
-            f"{root}: has only dense depth, so it needs a sparsifier (to score: --nyu)"
-        )
-    elif layout == "tfds":
-        return TfdsSource(root, settings.split, settings.encoding)
-    elif layout == "nyu":
-        source = open_nyu(root, settings.split)
-    elif layout == "vkitti":
-        source = open_vkitti(root, scene20=settings.scene20)
-    else:
-        source = open_carla(root, settings.split)
-    if labels and not any(files.depth for files in source.frames):
-        raise InputError(f"{root}: none of its {len(source)} frames has a label")
+    """Opens `settings.root`."""
+    options = {name: settings[name] for name in _FILE_SETTINGS}
+    source = open_data(settings.root, labels=labels, dense=_is_sparsified(settings), **options)
+    if labels and not any(source.catalogue().values()):
+        raise InputError(f"{settings.root}: none of its {len(source)} frames has a label")
     return source
 
 
-def _simulated(settings: ConfigDict, role: str, labels: bool) -> ListedSource:
+def _simulated(settings: ConfigDict, role: str, labels: bool) -> SimulatedSource:
     rig = Rig(
         Camera(settings.size, settings.focal, settings.horizon),
         LOOKS[settings.look],
@@ -132,16 +74,8 @@ def _open(data: ConfigDict, role: str, labels: bool) -> ListedSource:
     settings = data[role]
     if not settings.root:
         return _simulated(settings.simulator, role, labels or bool(settings.sparsifier.pattern))
-    try:
+    with naming(f"config.data.{role}"):
         return open_files(settings, labels=labels)
-    except InputError as error:
-        raise InputError(f"config.data.{role}: {error}") from error
-
-
-def _without_images(source: FileSource) -> FileSource:
-    """For borrowing masks, which needs only the sparse files decoded."""
-    frames = [files._replace(rgb=None, depth=None) for files in source.frames]
-    return dataclasses.replace(source, frames=frames)
 
 
 def _sparsifier(data: ConfigDict, target: Source | None) -> sparsifiers.Sparsifier | None:
@@ -186,44 +120,85 @@ def _choose_shots(data: ConfigDict, source: ListedSource) -> dict[int, str]:
     return kept
 
 
+def _hold_out(data: ConfigDict, target: ListedSource, whole: Source) -> tuple[list[int], Source]:
+    """The positions of the target's frames to train on, and the others as the proxy's frames."""
+    names = list(target.catalogue())
+    kept, held = held_out(names, data.holdout)
+    if not held:
+        raise InputError("one target frame is too few to hold any out; set config.data.holdout=0")
+    recordings = {recording(names[position]) for position in held}
+    partly = recordings & {recording(names[position]) for position in kept}
+    how = f"{len(recordings - partly)} whole recording(s)" + " and the end of one" * bool(partly)
+    say(f"Held out for the proxy score: {len(held)} frames, {how}.")
+    # Evenly thinned, or scoring a long recording would outlast the training.
+    held = [held[index] for index in spread_over(len(held), _PROXY_FRAMES)]
+    return kept, ProxySource(Subset(whole, held), getattr(target, "rig", None))
+
+
+def _open_target(data: ConfigDict, labels: bool) -> tuple[Source, Source, Source | None]:
+    """The frames to train on, the same but quick to read for their masks, and the proxy's."""
+    listed = _open(data, "target", labels)
+    target = lender = with_fixed_points(listed, data.target, labels)
+    if isinstance(target, FileSource):
+        frames = [files._replace(rgb=None, depth=None) for files in target.frames]
+        lender = dataclasses.replace(target, frames=frames)
+    if not data.holdout:
+        return target, lender, None
+    kept, proxy = _hold_out(data, listed, target)
+    return Subset(target, kept), Subset(lender, kept), proxy
+
+
+def _split_source(
+    data: ConfigDict, whole: ListedSource, labels: dict[str, bool]
+) -> tuple[Source, Source | None, tuple[str, ...]]:
+    """The source's frames that keep their labels, the others if any, and the names of the first."""
+    kept = _choose_shots(data, whole)
+    hidden = [position for position in range(len(whole)) if position not in kept]
+    rest = None
+    if hidden and "target" in labels:
+        # Opened anew without labels, so that nothing downstream could read a hidden one.
+        blind = _open(data, "source", labels["target"])
+        rest = Subset(with_fixed_points(blind, data.source, labels["target"]), hidden)
+    return Subset(whole, list(kept)), rest, tuple(kept.values())
+
+
 class Sources(NamedTuple):
-    """Frames by role, the sparsifier that training applies to "source", and any few-shot split."""
+    """Frames by role, and what goes with them; see `Job` for these."""
 
     by_role: dict[str, Source]
     sparsifier: sparsifiers.Sparsifier | None
     split: tuple[str, ...] | None
+    proxy: Source | None
 
 
 def open_sources(data: ConfigDict, labels: dict[str, bool]) -> Sources:
     """Opens the roles in `labels`, which says whether each needs them."""
     few_shot = data.few_shot.shots or data.few_shot.fraction
-    roles = [role for role in labels if role != "target" or not few_shot or is_set(data.target)]
-    require(data, roles)
+    target_is_optional = few_shot and not (data.holdout or data.match_target or is_set(data.target))
+    require(data, [role for role in labels if role != "target" or not target_is_optional])
     whole = _open(data, "source", True)
     sources: dict[str, Source] = {"source": whole}
-    for role in roles[1:]:
-        sources[role] = with_fixed_points(_open(data, role, labels[role]), data[role], labels[role])
+    lender = proxy = split = None
+    if "target" in labels and is_set(data.target):
+        sources["target"], lender, proxy = _open_target(data, labels["target"])
+    if "eval" in labels:
+        sources["eval"] = with_fixed_points(_open(data, "eval", True), data.eval, True)
 
-    kept = _choose_shots(data, whole) if few_shot else {}
-    if kept:
-        sources["source"] = Subset(whole, list(kept))
-    if kept and "target" in labels and len(kept) < len(whole):
-        # Opened anew without labels, so that nothing downstream could read a hidden one.
-        blind = with_fixed_points(
-            _open(data, "source", labels["target"]), data.source, labels["target"]
+    if data.match_target and lender and isinstance(whole, SimulatedSource):
+        root = Path(data.target.root).expanduser()
+        sources["source"] = match_sensors(
+            whole, lender, read_rig(root) if data.target.root else None
         )
-        rest = Subset(blind, [position for position in range(len(whole)) if position not in kept])
-        sources["target"] = Joined(rest, sources["target"]) if "target" in sources else rest
-    if "target" in labels and "target" not in sources:
-        raise InputError(
-            "every frame keeps its label; give unlabelled ones by config.data.target.root"
-        )
+    elif few_shot:
+        sources["source"], rest, split = _split_source(data, whole, labels)
+        if rest:
+            sources["target"] = Joined(rest, sources["target"]) if "target" in sources else rest
+        elif target_is_optional and "target" in labels:
+            raise InputError("every frame keeps its label; add others by config.data.target.root")
 
     cached: dict[str, Source] = {
         role: CachedSource(sources[role], int(data.cache_gb * 1e9)) for role in labels
     }
-    # Files are quick to read for their mask alone; anything else is better rendered only once.
-    target, lender = sources.get("target"), cached.get("target")
-    if data.source.sparsifier.pattern == "masks" and isinstance(target, FileSource):
-        lender = _without_images(target)
-    return Sources(cached, _sparsifier(data.source, lender), tuple(kept.values()) or None)
+    if not isinstance(lender, FileSource):  # Anything else is better made only once.
+        lender = cached.get("target")
+    return Sources(cached, _sparsifier(data.source, lender), split, proxy)

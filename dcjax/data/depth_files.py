@@ -6,9 +6,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from dcjax.data.images import StrPath, check_pixels, decode, encode_png
-from dcjax.errors import InputError
-from dcjax.files import write_atomically
+from dcjax.data.images import check_pixels, decode, encode_png
+from dcjax.errors import InputError, naming
+from dcjax.files import StrPath, write_atomically
 
 # Stored units per metre, and the largest stored value that is a depth; any above it is the sky.
 _INTEGER = {
@@ -87,25 +87,39 @@ def decode_depth(stored: np.ndarray, encoding: str, path: StrPath) -> np.ndarray
     return np.where(stored <= largest, stored.astype(np.float32) / np.float32(scale), np.float32(0))
 
 
+def encode_npy(array: np.ndarray) -> bytes:
+    np.save(buffer := io.BytesIO(), array.astype(np.float32))
+    return buffer.getvalue()
+
+
+def _stored(depth: np.ndarray, encoding: str) -> tuple[np.ndarray, float, float]:
+    """The numbers that would be stored, the largest that can be, and the depth that means."""
+    scale, largest = _INTEGER.get(encoding, (1, float(np.finfo(np.float32).max)))
+    depth = depth.astype(np.float64)
+    return depth if encoding == "m" else np.rint(depth * scale), largest, largest / scale
+
+
+def storable(depth: np.ndarray, encoding: str) -> np.ndarray:
+    """Where `encoding` can hold the depth, or that it is missing."""
+    stored, largest, _ = _stored(depth, encoding)
+    return (depth == 0) | ((stored > 0) & (stored <= largest))
+
+
 def encode_depth(depth: np.ndarray, encoding: str) -> bytes:
     """The bytes of a PNG, or for encoding "m" of a `.npy` file; see `write_depth`."""
     check_encoding(encoding)
     if depth.ndim != 2 or not depth.size:
         raise InputError(f"depth must have shape (H, W), not {depth.shape}")
-    depth = np.where(np.isnan(depth), 0, depth).astype(np.float64)
-    scale, largest = _INTEGER.get(encoding, (1, float(np.finfo(np.float32).max)))
-    stored = depth if encoding == "m" else np.rint(depth * scale)
-    unfit = (depth != 0) & ((stored <= 0) | (stored > largest))
-    if unfit.any():
+    depth = np.where(np.isnan(depth), 0, depth)
+    stored, _, furthest = _stored(depth, encoding)
+    if (unfit := ~storable(depth, encoding)).any():
         raise InputError(
             f"{unfit.sum()} values, such as {depth[unfit][0]:g} m, do not fit encoding "
-            f"{encoding!r}, which holds depths above 0 and up to {largest / scale:g} m"
+            f"{encoding!r}, which holds depths above 0 and up to {furthest:g} m"
         )
 
     if encoding == "m":
-        buffer = io.BytesIO()
-        np.save(buffer, stored.astype(np.float32))
-        return buffer.getvalue()
+        return encode_npy(stored)
     if encoding == "carla":
         return encode_png((stored.astype(np.int32)[..., None] >> (0, 8, 16)).astype(np.uint8))
     return encode_png(stored.astype(np.uint16))
@@ -117,10 +131,8 @@ def write_depth(path: StrPath, depth: np.ndarray, encoding: str = "kitti") -> No
     0 and NaN are stored as missing. Any other value that the encoding cannot hold is an error.
     """
     suffix = ".npy" if encoding == "m" else ".png"
-    try:
+    with naming(path):
         content = encode_depth(np.asarray(depth), encoding)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     if Path(path).suffix.lower() != suffix:
         raise InputError(f"{path}: encoding {encoding!r} is written as {suffix}")
     write_atomically(Path(path), content)

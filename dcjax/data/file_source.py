@@ -12,6 +12,7 @@ import numpy as np
 
 from dcjax.data.depth_files import read_depth
 from dcjax.data.images import read_image
+from dcjax.data.rig_file import RIG_FILE, RigFile
 from dcjax.data.source import Frame
 from dcjax.errors import InputError
 
@@ -28,6 +29,17 @@ class FrameFiles(NamedTuple):
     depth: str | None
 
 
+class Paired(list[FrameFiles]):
+    """Frames, and the paths of the files that found no partner."""
+
+    unpaired: Sequence[str] = ()
+
+
+def spread_over(length: int, count: int) -> list[int]:
+    """Up to `count` positions below `length`, evenly from the first to the last."""
+    return sorted({*np.linspace(0, length - 1, min(count, length), dtype=int).tolist()})
+
+
 def check_same_size(arrays: Mapping[str, np.ndarray]) -> None:
     """Refuses arrays, by the names of their files, that differ in height or width."""
     sizes = {"x".join(map(str, array.shape[:2])): path for path, array in arrays.items()}
@@ -42,6 +54,7 @@ class FileSource:
     frames: Sequence[FrameFiles]
     encoding: str
     intrinsics: np.ndarray | None = None
+    rig: RigFile | None = None
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -53,6 +66,8 @@ class FileSource:
         if rgb:
             arrays[rgb] = read_image(rgb)
         check_same_size(arrays)
+        if self.rig and self.rig.calibration.size != size:
+            raise InputError(f"{sparse or depth}: its size is not the one in {RIG_FILE}")
         return Frame(
             name,
             arrays[rgb] if rgb else np.full((*size, 3), GREY, np.uint8),
@@ -96,7 +111,7 @@ def pair(
     rgb: Mapping[str, str] | None,
     sparse: Mapping[str, str] | None,
     depth: Mapping[str, str],
-) -> list[FrameFiles]:
+) -> Paired:
     """Joins files of the same name into frames, in sorted order, and reports those left over.
 
     `rgb` is None to do without images. `sparse` is None for a dense source, whose frames then need
@@ -112,4 +127,8 @@ def pair(
     kinds = rgb or {}, sparse or {}, depth
     if left := [files[name] for files in kinds for name in files.keys() - names]:
         _log.warning("%s: %d files have no partner, such as %s", root, len(left), min(left))
-    return [FrameFiles(name, *(files.get(name) for files in kinds)) for name in sorted(names)]
+    frames = Paired(
+        FrameFiles(name, *(files.get(name) for files in kinds)) for name in sorted(names)
+    )
+    frames.unpaired = sorted(left)
+    return frames

@@ -5,6 +5,7 @@ from pathlib import Path
 from dcjax.data.depth_files import DEPTH_SUFFIXES, ENCODINGS
 from dcjax.data.file_source import FileSource, list_files, pair
 from dcjax.data.images import IMAGE_SUFFIXES
+from dcjax.data.rig_file import read_rig
 from dcjax.errors import InputError
 
 
@@ -33,7 +34,8 @@ def open_folder(
 
     Args:
         root: The folder.
-        encoding: Of `sparse/` and `depth/`. It may be "" only for `.npy` files of float metres.
+        encoding: Of `sparse/` and `depth/`. It may be "" only for `.npy` files of float metres,
+            and gives way to what a `rig.json` says.
         labels: Whether to look at `depth/` at all.
         images: False to use flat grey in place of `rgb/`.
         dense: True to do without `sparse/`, when a sparsifier makes the input.
@@ -46,6 +48,8 @@ def open_folder(
         None if dense else list_files(_subfolder(root, "sparse"), DEPTH_SUFFIXES),
         list_files(_subfolder(root, "depth"), DEPTH_SUFFIXES) if labels else {},
     )
+    if rig := read_rig(root):
+        return FileSource(frames, rig.encoding, rig.calibration.intrinsics, rig)
     if not encoding and not str(frames[0].sparse or frames[0].depth).lower().endswith(".npy"):
         choices = ", ".join(ENCODINGS)
         raise InputError(f"{root}: its depth files state no unit; set the encoding ({choices})")

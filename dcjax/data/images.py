@@ -1,6 +1,5 @@
 """The one checked reader and writer of image files."""
 
-import os
 import warnings
 from typing import Any
 
@@ -9,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from dcjax.errors import InputError
+from dcjax.files import StrPath
 
-StrPath = str | os.PathLike[str]
 MAX_PIXELS = 40_000_000  # Above 8K video, far above any rig's frames.
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm"})
 
@@ -57,9 +56,19 @@ def adjust_colours(images: Any, brightness: Any, contrast: Any, saturation: Any)
     )
 
 
+def _encode(image: np.ndarray, suffix: str) -> bytes:
+    done, data = cv2.imencode(
+        suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image
+    )
+    if not done:
+        raise InputError(f"cannot store a {image.dtype} {image.shape} image as {suffix}")
+    return data.tobytes()
+
+
 def encode_png(image: np.ndarray) -> bytes:
     """The bytes of a PNG for a one-channel or RGB image of 8 or 16 bits."""
-    done, data = cv2.imencode(".png", image[..., ::-1] if image.ndim == 3 else image)
-    if not done:
-        raise InputError(f"cannot store a {image.dtype} {image.shape} image as a PNG")
-    return data.tobytes()
+    return _encode(image, ".png")
+
+
+def encode_jpeg(image: np.ndarray) -> bytes:
+    return _encode(image, ".jpg")

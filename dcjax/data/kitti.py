@@ -50,6 +50,14 @@ def _projected(root: Path, archive: str, split: str, kind: str) -> dict[str, str
     }
 
 
+def has_labels(root: Path, split: str) -> bool:
+    """False only for drives without their ground truth, which opening with labels refuses."""
+    pattern = f"{split}/*_sync/proj_depth/groundtruth"
+    return split in _SELECTIONS or any(
+        any(root.glob(p + pattern)) for p in ("", "data_depth_annotated/")
+    )
+
+
 def _drives(root: Path, split: str, labels: bool, raw: Path | None) -> list[FrameFiles]:
     sparse = _projected(root, "data_depth_velodyne", split, "velodyne_raw")
     if not sparse:

@@ -11,7 +11,7 @@ from dcjax.data.file_source import FileSource, FrameFiles, check_same_size, list
 from dcjax.data.images import check_pixels
 from dcjax.data.source import Frame
 from dcjax.errors import InputError
-from dcjax.geometry.projection import centre_crop
+from dcjax.geometry.projection import centre_crop, resizing
 
 _ROWS, _CROP = 240, (228, 304)
 
@@ -66,8 +66,7 @@ def to_protocol_size(frame: Frame) -> Frame:
     would blend in a missing one is missing.
     """
     rgb, depth, intrinsics = frame.rgb, frame.label_map(), frame.intrinsics
-    scale = _ROWS / len(depth)
-    size = _ROWS, round(depth.shape[1] * scale)
+    size = _ROWS, round(depth.shape[1] * _ROWS / len(depth))
     if size[1] < _CROP[1]:
         raise InputError(f"frame {frame.name} is too narrow for NYUv2's protocol")
     if size != depth.shape:
@@ -77,7 +76,7 @@ def to_protocol_size(frame: Frame) -> Frame:
         )
         depth = depth * (holes == 0)
     if intrinsics is not None:
-        top, left = np.subtract(size, _CROP) // 2 - (scale - 1) / 2
-        intrinsics = np.array([[scale, 0, -left], [0, scale, -top], [0, 0, 1]]) @ intrinsics
+        intrinsics = resizing(frame.sparse.shape, size) @ intrinsics
+        intrinsics[:2, 2] -= np.subtract(size, _CROP)[::-1] // 2
     rgb, depth = centre_crop(rgb, _CROP), centre_crop(depth, _CROP)
     return Frame(frame.name, rgb, np.zeros_like(depth), depth, intrinsics)

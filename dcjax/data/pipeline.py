@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import zlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import cv2
 import grain
@@ -15,6 +15,8 @@ from dcjax.errors import InputError
 from dcjax.geometry.projection import move_points
 
 Rng = np.random.Generator
+Size = tuple[int, int]
+Arrays = dict[str, np.ndarray]
 _EXAMPLES = 2**40  # More than any run sees. Truly endless, batches of one overflow their length.
 _FEW_FRAMES = 32  # Grain's shuffle slows as sets shrink: 7 ms for each draw from three frames.
 
@@ -29,9 +31,10 @@ class Augmentation:
         flip: Whether to mirror half of the examples.
         sparsifier: Draws the source's input afresh for every example.
         rotation: Turns each example by up to this many degrees, either way.
-        zoom: Enlarges each example by 1 to this factor, and divides its depth by the same.
+        zoom: Enlarges each example by a factor in this range, and divides its depth by the same.
         jitter: Scales brightness, contrast and saturation by up to this share, either way.
         centred: Whether crops are the middle of those rows, rather than anywhere in them.
+        follow_points: Whether to narrow those rows to the ones in which the frame has points.
     """
 
     crop: tuple[int, int]
@@ -39,9 +42,10 @@ class Augmentation:
     flip: bool = True
     sparsifier: Callable[[Frame, Rng], Frame] | None = None
     rotation: float = 0.0
-    zoom: float = 1.0
+    zoom: tuple[float, float] = 1.0, 1.0
     jitter: float = 0.0
     centred: bool = False
+    follow_points: bool = False
 
 
 def _offset(rng: Rng, extent: int, crop: int) -> int:
@@ -51,51 +55,57 @@ def _offset(rng: Rng, extent: int, crop: int) -> int:
     return int(np.clip(rng.integers(-overshoot, extent - crop + overshoot + 1), 0, extent - crop))
 
 
+def _window(frame: Frame, size: Size, rng: Rng, augmentation: Augmentation) -> tuple[int, int]:
+    """The top and left of a window of `size` in the frame."""
+    height, width = frame.sparse.shape
+    first, stop = height - (augmentation.rows or height), height
+    if augmentation.follow_points and (lit := np.flatnonzero(frame.sparse.any(1))).size:
+        first, stop = max(first, lit[0]), lit[-1] + 1
+    stop = max(stop, size[0])
+    first = int(np.clip(first, 0, stop - size[0]))
+    if augmentation.centred:
+        return (first + stop - size[0] + 1) // 2, (width - size[1]) // 2
+    return first + _offset(rng, stop - first, size[0]), _offset(rng, width, size[1])
+
+
 def _warp(
-    arrays: dict[str, np.ndarray], corner: tuple[int, int], rng: Rng, augmentation: Augmentation
-) -> dict[str, np.ndarray]:
-    """The crop at `corner` (column, row), turned and enlarged about its middle."""
-    size = augmentation.crop[::-1]
-    angle = rng.uniform(-augmentation.rotation, augmentation.rotation)
-    scale = rng.uniform(1, augmentation.zoom)
-    middle = np.add(corner, np.subtract(size, 1) / 2).tolist()
-    transform = cv2.getRotationMatrix2D(middle, angle, scale)
-    transform[:, 2] -= corner
+    arrays: Arrays, middle: Sequence[float], angle: float, scale: float, crop: Size
+) -> Arrays:
+    """The crop around `middle` (column, row), turned by `angle` degrees and enlarged by `scale`."""
+    transform: np.ndarray = cv2.getRotationMatrix2D(middle, angle, scale)
+    transform[:, 2] += np.subtract(crop[::-1], 1) / 2 - middle
     warped = {
-        "rgb": cv2.warpAffine(arrays["rgb"], transform, size),
-        "sparse": move_points(arrays["sparse"], transform, augmentation.crop) / scale,
+        "rgb": cv2.warpAffine(arrays["rgb"], transform, crop[::-1]),
+        "sparse": move_points(arrays["sparse"], transform, crop) / scale,
     }
     if "depth" in arrays:  # Moving each point, as for the input, would riddle a dense label.
-        label = cv2.warpAffine(arrays["depth"], transform, size, flags=cv2.INTER_NEAREST)
+        label = cv2.warpAffine(arrays["depth"], transform, crop[::-1], flags=cv2.INTER_NEAREST)
         warped["depth"] = label / scale
     return warped
 
 
-def make_example(
-    frame: Frame, rng: Rng, augmentation: Augmentation, labelled: bool
-) -> dict[str, np.ndarray]:
+def make_example(frame: Frame, rng: Rng, augmentation: Augmentation, labelled: bool) -> Arrays:
     """One crop and flip for all of a frame's arrays. Without `labelled` there is no label field."""
-    (height, width), (crop_height, crop_width) = frame.sparse.shape, augmentation.crop
-    if height < crop_height or width < crop_width:
+    (height, width), crop = frame.sparse.shape, augmentation.crop
+    if height < crop[0] or width < crop[1]:
         raise InputError(
             f"frame {frame.name} is {height}x{width}, smaller than the crop of "
-            f"{crop_height}x{crop_width}; lower config.data.crop"
+            f"{crop[0]}x{crop[1]}; lower config.data.crop"
         )
-    rows = int(np.clip(augmentation.rows or height, crop_height, height))
-    if augmentation.centred:
-        top, left = height - (rows + crop_height) // 2, (width - crop_width) // 2
-    else:
-        top, left = height - rows + _offset(rng, rows, crop_height), _offset(rng, width, crop_width)
+    scale = 1.0 if augmentation.zoom == (1, 1) else rng.uniform(*augmentation.zoom)
+    scale = max(scale, crop[0] / height, crop[1] / width)
+    rows, columns = round(crop[0] / scale), round(crop[1] / scale)
+    top, left = _window(frame, (rows, columns), rng, augmentation)
     direction = -1 if augmentation.flip and rng.random() < 0.5 else 1
 
     arrays = {"rgb": frame.rgb, "sparse": frame.sparse}
     if labelled:
         arrays["depth"] = frame.label_map()
-    if augmentation.rotation or augmentation.zoom > 1:
-        arrays = _warp(arrays, (left, top), rng, augmentation)
+    if augmentation.rotation or scale != 1:
+        angle = rng.uniform(-augmentation.rotation, augmentation.rotation)
+        arrays = _warp(arrays, (left + (columns - 1) / 2, top + (rows - 1) / 2), angle, scale, crop)
     else:
-        window = slice(top, top + crop_height), slice(left, left + crop_width)
-        arrays = {name: array[window] for name, array in arrays.items()}
+        arrays = {name: x[top : top + rows, left : left + columns] for name, x in arrays.items()}
     if augmentation.jitter:
         factors = 1 + augmentation.jitter * rng.uniform(-1, 1, 3).astype(np.float32)
         rgb = adjust_colours(arrays["rgb"] / np.float32(255), *factors)

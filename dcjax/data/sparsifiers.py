@@ -12,7 +12,8 @@ from dcjax.data.source import Frame, LidarView, Source
 from dcjax.errors import InputError
 from dcjax.geometry.parallax import imagine_lidar_view, to_camera
 from dcjax.geometry.projection import centre_crop, pinhole, project
-from dcjax.simulator.lidar import Lidar, pulse_directions, with_tolerances
+from dcjax.geometry.scan_lines import Lidar
+from dcjax.simulator.lidar import pulse_directions, with_tolerances
 
 Rng = np.random.Generator
 Pattern = Callable[[Frame, Rng], np.ndarray]  # Gives a boolean (H, W): where points are.

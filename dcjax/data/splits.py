@@ -1,4 +1,4 @@
-"""Which frames keep their labels in a few-shot run, and sources made of parts of others."""
+"""Which frames keep their labels and which are held out, and sources made of parts of others."""
 
 import collections
 import dataclasses
@@ -10,6 +10,7 @@ from dcjax.data.source import Frame, Source
 
 # The part of a frame's name that tells the cameras of KITTI, Virtual KITTI and CARLA apart.
 _CAMERA = re.compile(r"/(image_0[23]|Camera_[01])(?=/)|_image_0[23]$|/(Central|Right)$")
+_COUNTER = re.compile(r"[_ -]?(\d{10}[_-]\d{9}|\d+(\.\d+)?)$")  # A number, or a time.
 
 
 def instant(name: str) -> str:
@@ -18,8 +19,45 @@ def instant(name: str) -> str:
 
 
 def sequence(name: str) -> str:
-    """The recording that a frame belongs to: its folder."""
+    """A frame's folder."""
     return instant(name).rpartition("/")[0]
+
+
+def recording(name: str) -> str:
+    """A frame's folder, or without one its name up to the last number: drive7 of drive7_0031."""
+    return sequence(name) or _COUNTER.sub("", instant(name))
+
+
+def held_out(names: Sequence[str], share: float) -> tuple[list[int], list[int]]:
+    """The positions of the frames to train on, and of about `share` of them to score.
+
+    Neighbouring frames are nearly the same, so whole recordings are held out. If none is small
+    enough, the end of one is, and a few frames before it go unused.
+    """
+    recordings = collections.defaultdict(list)
+    for position, name in enumerate(names):
+        recordings[recording(name)].append(position)
+    wanted, held = max(1, round(share * len(names))), list[int]()
+    for _, positions in sorted(recordings.items(), key=lambda item: _lot(item[0], 0)):
+        if len(held) < wanted and len(held) + len(positions) <= min(1.5 * wanted, len(names) - 1):
+            held += positions
+    unused: set[int] = set()
+    if 2 * len(held) < wanted:
+        longest = max(recordings.values(), key=len)
+        longest.sort(key=lambda position: _in_time(names[position]))
+        start = max(len(longest) - (wanted - len(held)), 1)
+        held, unused = held + longest[start:], set(longest[start - start // 20 : start])
+    unused.update(held)
+    return [position for position in range(len(names)) if position not in unused], sorted(held)
+
+
+def _in_time(name: str) -> list[float]:
+    """Sorts frame 9 before frame 10, and the cameras of an instant together."""
+    return [float(number) for number in re.findall(r"\d+(?:\.\d+)?", instant(name))]
+
+
+def _lot(name: str, seed: int) -> bytes:
+    return hashlib.sha256(repr((seed, name)).encode()).digest()
 
 
 def few_shot_split(
@@ -35,7 +73,7 @@ def few_shot_split(
             and removing a file changes at most one other choice.
     """
     labelled = {instant(name) for name, has_label in catalogue.items() if has_label}
-    ranked = sorted(labelled, key=lambda name: hashlib.sha256(repr((seed, name)).encode()).digest())
+    ranked = sorted(labelled, key=lambda name: _lot(name, seed))
     if shots:
         by_sequence = collections.defaultdict(list)
         for name in ranked:

@@ -8,7 +8,14 @@ import numpy as np
 
 from dcjax.console import progress
 from dcjax.data.source import Frame, Source
-from dcjax.evaluation.metrics import Scores, average, frame_metrics, labelled_pairs
+from dcjax.evaluation.metrics import (
+    Scores,
+    average,
+    frame_metrics,
+    labelled_pairs,
+    range_scores,
+    range_sums,
+)
 from dcjax.evaluation.sparsification import Curves, areas, sparsification_curves
 
 _log = logging.getLogger(__name__)
@@ -23,10 +30,11 @@ class Evaluation(NamedTuple):
     curves: Curves
 
 
-def evaluate(predict: Predictor, source: Source) -> Evaluation:
-    """Scores whole frames, one at a time."""
+def evaluate(predict: Predictor, source: Source, *, by_range: bool = False) -> Evaluation:
+    """Scores whole frames, one at a time; `by_range` adds what `range_scores` gives."""
     scores: list[Scores | None] = []
     ranked: list[Curves] = []
+    sums = range_sums(*np.ones((2, 0)))
     with progress("Scoring", len(source)) as advance:
         for frame in map(source.__getitem__, range(len(source))):
             advance()
@@ -40,9 +48,11 @@ def evaluate(predict: Predictor, source: Source) -> Evaluation:
             depth, confidence = predict(frame)
             ours, theirs = labelled_pairs(depth, frame.depth)
             scores.append(frame_metrics(ours, theirs))
+            if by_range:
+                sums += range_sums(ours, theirs)
             if confidence is not None:
                 ranked.append(
                     sparsification_curves(np.abs(ours - theirs), confidence[frame.depth > 0])
                 )
     curves = {name: np.mean([c[name] for c in ranked], 0) for name in (ranked[0] if ranked else ())}
-    return Evaluation(average(scores) | areas(curves), curves)
+    return Evaluation(average(scores) | areas(curves) | range_scores(sums), curves)

@@ -8,6 +8,8 @@ from dcjax.data.depth_files import clean_depth
 from dcjax.errors import InputError
 
 Scores = dict[str, float]
+_EDGES = 2, 5, 10, 20, 40, 80  # Metres.
+RANGES = "0-2", "2-5", "5-10", "10-20", "20-40", "40-80", "80+"
 
 
 def _nearest_valid(depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,6 +60,26 @@ def frame_metrics(ours: np.ndarray, theirs: np.ndarray) -> Scores | None:
     ratio = np.where(ours > 0, np.maximum(ours / theirs, theirs / ours), np.inf)
     scores |= {f"delta{power}": np.mean(ratio < 1.25**power) for power in (1, 2, 3)}
     return {name: float(value) for name, value in scores.items()}
+
+
+def range_sums(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """The count, the error and its square, summed over the labels in each of `RANGES`; (3, 7)."""
+    band, error = np.searchsorted(_EDGES, theirs, "right"), np.abs(ours - theirs)
+    return np.array([np.bincount(band, error**power, len(RANGES)) for power in range(3)], float)
+
+
+def range_scores(sums: np.ndarray) -> Scores:
+    """Scores such as "mae 10-20 m", pooled over frames, for the ranges that have labels."""
+    return {
+        f"{name} {band} m": float(value)
+        for band, (count, plain, squared) in zip(RANGES, sums.T, strict=True)
+        if count
+        for name, value in (
+            ("points", count),
+            ("mae", plain / count),
+            ("rmse", (squared / count) ** 0.5),
+        )
+    }
 
 
 def average(frames: Iterable[Scores | None]) -> Scores:

@@ -9,7 +9,13 @@ from typing import Any
 from dcjax.data.source import Frame
 from dcjax.evaluation import figures
 from dcjax.evaluation.metrics import Scores
-from dcjax.evaluation.tables import ranking_rows, result_caption, result_rows
+from dcjax.evaluation.tables import (
+    PROXY_NOTE,
+    range_rows,
+    ranking_rows,
+    result_caption,
+    result_rows,
+)
 from dcjax.evaluation.yardsticks import YARDSTICKS
 
 _STYLE = """
@@ -36,15 +42,21 @@ def _table(rows: list[list[str]]) -> str:
 
 
 def _scores(results: Mapping[str, Scores]) -> str:
-    if not results:
-        return "<p>No labelled frames were given, so there is no score.</p>"
     text = f"{_table(result_rows(results))}<p>{result_caption(results)}</p>"
+    if ranges := range_rows(results):
+        text += f"{_table(ranges)}<p>By range, over all points together.</p>"
     if ranking := ranking_rows(results):
         text += f"{_table(ranking)}<p>How well confidence ranks errors: low AUSE is good.</p>"
     return text
 
 
-def _curves(records: Sequence[Mapping[str, Any]], results: Mapping[str, Scores]) -> str:
+def _proxy(results: Mapping[str, Scores], verdict: str) -> str:
+    return f"<h2>Proxy</h2><p><b>{escape(verdict)}</b></p><p>{PROXY_NOTE}</p>{_scores(results)}"
+
+
+def _curves(
+    records: Sequence[Mapping[str, Any]], tables: Mapping[str, Mapping[str, Scores]]
+) -> str:
     panels: dict[str, dict[str, tuple[list, list]]] = {}
 
     def add(title: str, label: str, step: int, value: float) -> None:
@@ -52,10 +64,10 @@ def _curves(records: Sequence[Mapping[str, Any]], results: Mapping[str, Scores])
         steps.append(step)
         values.append(value)
 
-    for record in (r for r in records if r["kind"] == "eval" and r["stage"] not in YARDSTICKS):
-        yardstick, scores = next(iter(results.items()))
+    for record in (r for r in records if r["kind"] in tables and r["stage"] not in YARDSTICKS):
+        yardstick, scores = next(iter(tables[record["kind"]].items()))
         for key in ("rmse", "mae"):
-            title = f"{key.upper()}, mm"
+            title = "Proxy " * (record["kind"] == "proxy") + f"{key.upper()}, mm"
             add(title, yardstick, record["step"], 1000 * scores[key])
             add(title, record["stage"], record["step"], 1000 * record[key])
     for record in records:
@@ -71,6 +83,9 @@ def report(
     records: Sequence[Mapping[str, Any]],
     examples: Iterable[tuple[Frame, Any]],
     details: Mapping[str, Any],
+    *,
+    proxy: Mapping[str, Scores],
+    verdict: str,
 ) -> str:
     """The page.
 
@@ -80,13 +95,17 @@ def report(
         records: The lines of `metrics.jsonl`.
         examples: Frames, each with the final model's depth and confidence.
         details: Settings and versions.
+        proxy: Like `results`, for held-out points.
+        verdict: What those say of the adaptation.
     """
     parts = [
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>',
         f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
         f"<h1>dcjax run: {escape(title)}</h1>",
-        _scores(results),
-        f"<h2>Curves</h2>{_curves(records, results)}<h2>The final model</h2>",
+        _scores(results) if results else "<p>No labelled frames were given.</p>",
+        _proxy(proxy, verdict) if proxy else "",
+        f"<h2>Curves</h2>{_curves(records, {'eval': results, 'proxy': proxy})}",
+        "<h2>The model</h2>",
     ]
     for frame, (depth, confidence) in examples:
         picture = _image(figures.pictures(frame, depth, confidence), "jpeg", "Input and result")

@@ -6,8 +6,12 @@ import rich.box
 import rich.console
 import rich.table
 
-from dcjax.evaluation.metrics import Scores
+from dcjax.evaluation.metrics import RANGES, Scores
 
+PROXY_NOTE = (
+    "A proxy score: errors at measured points that were withheld from the input. It compares "
+    "models on these frames, and is not their error against true depth."
+)
 # Heading, key, factor and decimals. The first four have the units of KITTI's leaderboard.
 _ERRORS = (
     ("RMSE mm", "rmse", 1000, 1),
@@ -33,6 +37,22 @@ def result_rows(results: Mapping[str, Scores]) -> list[list[str]]:
     return rows
 
 
+def range_rows(results: Mapping[str, Scores]) -> list[list[str]]:
+    """A table of errors by range, for results that were scored so; empty for others."""
+    first = next(iter(results.values()))
+    if not (bands := [f"{band} m" for band in RANGES if f"points {band} m" in first]):
+        return []
+
+    def cell(scores: Scores, band: str) -> str:
+        return " / ".join(f"{1000 * scores[f'{key} {band}']:.0f}" for key in ("rmse", "mae"))
+
+    return [
+        ["RMSE / MAE mm", *bands],
+        *([title, *(cell(scores, band) for band in bands)] for title, scores in results.items()),
+        ["Points", *(f"{first[f'points {band}']:.0f}" for band in bands)],
+    ]
+
+
 def ranking_rows(results: Mapping[str, Scores]) -> list[list[str]]:
     """A table of AUSE and AURG for the results that have a confidence; empty if none has."""
     keys = [(area, metric) for metric in ("rmse", "mae") for area in ("ause", "aurg")]
@@ -49,6 +69,18 @@ def result_caption(results: Mapping[str, Scores]) -> str:
     frames, unlabelled = (int(scores[key]) for key in ("frames", "unlabelled"))
     left_out = f"; {unlabelled} without labels left out" if unlabelled else ""
     return f"Mean over {frames} frames{left_out}. Ratios are to the first row, {yardstick}."
+
+
+def print_results(
+    results: Mapping[str, Scores], *, proxy: bool = False, ranking: bool = False
+) -> None:
+    """Prints the tables and their caption."""
+    if proxy:
+        print(f"\n{PROXY_NOTE}")
+    for rows in (result_rows(results), range_rows(results), ranking and ranking_rows(results)):
+        if rows:
+            print_rows(rows)
+    print(result_caption(results))
 
 
 def print_rows(rows: list[list[str]]) -> None:

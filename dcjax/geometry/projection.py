@@ -34,6 +34,12 @@ def pinhole(size: tuple[int, int], focal: float) -> np.ndarray:
     return np.array([[focal, 0, (size[1] - 1) / 2], [0, focal, (size[0] - 1) / 2], [0, 0, 1]])
 
 
+def resizing(old: tuple[int, int], new: tuple[int, int]) -> np.ndarray:
+    """The (3, 3) map of (column, row, 1) when an image of one height and width gets another."""
+    down, across = np.divide(new, old)
+    return np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
+
+
 def lift(depth: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
     """The (N, 3) points of a depth map, in the camera's axes: the inverse of `project`."""
     row, column = np.divmod(np.flatnonzero(depth != 0), depth.shape[1])  # Ten times np.nonzero.

@@ -16,6 +16,7 @@ from dcjax.data.depth_files import clean_depth
 from dcjax.data.images import check_pixels
 from dcjax.data.source import Frame
 from dcjax.errors import InputError
+from dcjax.inference.support import support
 from dcjax.methods.confidence import predict_twice, refine_confidence
 from dcjax.methods.stage import Tree, unit_rgb
 from dcjax.methods.style import transfer_style
@@ -67,24 +68,42 @@ class Model(abc.ABC):
             else:
                 which = f"frame {index[0]}" if index else "the frame"
                 warnings.warn(f"{which} has no measured point; its depth is left 0", stacklevel=2)
-        # A barely trained network can overflow; that is no depth, and deserves no confidence.
-        depth = clean_depth(depth)
-        return Completion(depth, np.where(depth > 0, np.nan_to_num(confidence), 0))
+        return Completion(depth, confidence)
+
+    def predict(self, frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
+        """A frame's depth, and its confidence if that estimates error: what evaluation takes."""
+        depth, confidence = self.complete(frame.rgb, frame.sparse)
+        return depth, confidence if self._estimates_error() else None
+
+    def _estimates_error(self) -> bool:
+        return False
 
     @abc.abstractmethod
     def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> tuple[Any, Any]:
         """Depth and confidence of one clean frame with at least one point."""
 
 
+def _is_depth(x: Array) -> Array:
+    return (x > 0) & (x < jnp.inf)
+
+
+@jax.jit
+def _finish(sparse: Array, depth: Array, confidence: Array) -> tuple[Array, Array]:
+    """A frame's results, (H, W), with no confidence far from the points and nothing without any."""
+    # A barely trained network can overflow; that is no depth, and deserves no confidence.
+    sound = _is_depth(depth) & (sparse.max() > 0)
+    confidence *= support(sparse[None])[0]
+    return jnp.where(sound, depth, 0), jnp.where(sound & (confidence > 0), confidence, 0)
+
+
 @dataclasses.dataclass(frozen=True)
 class ClassicalModel(Model):
-    """A yardstick. Its confidence is 1 wherever it gives a depth."""
+    """A yardstick. Its confidence is only how well points support a pixel."""
 
     method: Callable[[np.ndarray], np.ndarray]
 
     def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> tuple[Any, Any]:
-        depth = self.method(sparse)
-        return depth, depth > 0
+        return _finish(sparse, self.method(sparse), 1.0)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -101,7 +120,7 @@ def _predict(
         # An unbounded network can dip to zero, which reads as missing and ruins inverse errors.
         return jnp.maximum(depth, jnp.min(sparse, where=sparse > 0, initial=jnp.inf) / 2)
 
-    rgb, sparse = unit_rgb(rgb)[None], sparse[None]
+    rgb, sparse = unit_rgb(rgb)[None], jnp.where(_is_depth(sparse), sparse, 0)[None]
     if style is None:
         depth = complete(rgb, sparse)
     else:
@@ -113,7 +132,7 @@ def _predict(
         confidence = jax.nn.sigmoid(plugin.bind(variables["plugin"])(rgb, sparse, depth)[0])
     if style is not None:
         confidence = refine_confidence(confidence, depth, second, 0.5 if plugin else 0.0)
-    return depth[0], confidence[0]
+    return _finish(sparse[0], depth[0], confidence[0])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -122,7 +141,7 @@ class TrainedModel(Model):
 
     Attributes:
         network: The depth network.
-        plugin: The plugin. Without one, confidence is 1 everywhere.
+        plugin: The plugin. Without one, confidence is only how well points support a pixel.
         variables: The variables of each, under "network" and "plugin".
         origin: Where the weights came from.
         style: See `refined`.
@@ -141,10 +160,11 @@ class TrainedModel(Model):
         """
         return dataclasses.replace(self, style=source_image)
 
-    def predict(self, frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
-        """A frame's depth, and its confidence if that means anything: what evaluation takes."""
-        depth, confidence = self.complete(frame.rgb, frame.sparse)
-        return depth, confidence if self.plugin or self.style is not None else None
+    def _estimates_error(self) -> bool:
+        return bool(self.plugin) or self.style is not None
 
-    def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> tuple[Any, Any]:
+    def trace(self, rgb: Any, sparse: Any) -> tuple[Array, Array]:
+        """`complete` for one frame as a JAX function, without its checks and its warning."""
         return _predict(self.network, self.plugin, self.variables, rgb, sparse, self.style)
+
+    _complete_frame = trace

@@ -12,10 +12,9 @@ import numpy as np
 import safetensors.numpy
 from flax import traverse_util
 
-from dcjax.data.images import StrPath
 from dcjax.errors import InputError
 from dcjax.evaluation.yardsticks import YARDSTICKS
-from dcjax.files import read_versioned_json, write_atomically, write_json
+from dcjax.files import StrPath, read_versioned_json, write_atomically, write_json
 from dcjax.inference.model import ClassicalModel, Model, TrainedModel
 from dcjax.inference.tensors import check_tensors, read_safetensors
 from dcjax.methods.stage import Tree, initial_plugin, initial_state

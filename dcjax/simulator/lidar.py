@@ -1,22 +1,13 @@
 """Spinning LiDARs: their beam patterns, and one sweep of the sector ahead."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from dcjax.geometry.scan_lines import Lidar
 from dcjax.simulator.raycast import aim, cast, turn
 from dcjax.simulator.scene import Scene, Vector
 
 _DIVERGENCE = 8e-4  # Half-angle of a pulse, in radians.
 _RANGE_NOISE = 0.015  # Metres, for each pulse and once more for each beam.
-
-
-class Lidar(NamedTuple):
-    """Each beam's elevation and the step between its pulses in degrees, and the range in metres."""
-
-    elevations: np.ndarray
-    step: float
-    max_range: float
 
 
 LIDARS = {

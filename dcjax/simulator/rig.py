@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 
 from dcjax.geometry.projection import project
+from dcjax.geometry.scan_lines import Lidar
 from dcjax.simulator.camera import Camera, Look, photograph
-from dcjax.simulator.lidar import Lidar, sweep, with_tolerances
+from dcjax.simulator.lidar import sweep, with_tolerances
 from dcjax.simulator.raycast import FAR, aim, cast, turn
 from dcjax.simulator.scene import Scene, Vector
 
@@ -28,6 +29,7 @@ class Rig:
         calibration_error: Standard deviation of the unknown turn between the sensors, in degrees.
         label_sweeps: Labels are this many sweeps, gathered while driving and then cleaned, as
             KITTI's are. 0 gives the exact depth of every pixel but the sky.
+        height: Of the camera in metres; 0 for what is usual in the scene.
     """
 
     camera: Camera
@@ -36,6 +38,7 @@ class Rig:
     mounts: tuple[Vector, ...]
     calibration_error: float
     label_sweeps: int
+    height: float = 0.0
 
 
 def _confirmed(gathered: np.ndarray, exact: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -58,7 +61,7 @@ def record(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns a uint8 (H, W, 3) image, and the sparse input and the label as (H, W) metres."""
     stance = scene.stance
-    position = 0.0, rng.normal(stance.height, stance.height_spread), 0.0
+    position = 0.0, rng.normal(rig.height or stance.height, stance.height_spread), 0.0
     attitude = rng.normal((stance.pitch, 0, 0), stance.turn_spread)
     # The image is taken with the true attitude; points are projected with the calibrated one.
     error = rng.normal(0, math.radians(rig.calibration_error), 3)

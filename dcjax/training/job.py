@@ -40,6 +40,7 @@ class Job:
         sources: The training frames, by domain.
         labelled: The domains whose labels training may see.
         evaluation: Labelled frames that are only ever scored, or None.
+        proxy: Held-out frames, labelled with points of their own, that choose the stage; or None.
         yardstick: The name of the classical method that is scored beside the models.
         split: The names of the frames that kept their labels, if not all did.
         sizes: The lengths of epochs in steps, which stay the same when a run resumes.
@@ -61,6 +62,7 @@ class Job:
     sources: Mapping[str, Source]
     labelled: tuple[str, ...]
     evaluation: Source | None
+    proxy: Source | None
     yardstick: str
     split: tuple[str, ...] | None
     sizes: Mapping[str, float]
@@ -72,6 +74,12 @@ class Job:
     evaluate_every: int
     checkpoint_every: int
     max_bad_steps: int
+
+    @property
+    def scored(self) -> dict[str, Source]:
+        """The frames that are scored, by the kind of their lines in the log."""
+        sources = {"eval": self.evaluation, "proxy": self.proxy}
+        return {kind: source for kind, source in sources.items() if source is not None}
 
     def batches(self, phase: Phase) -> grain.MapDataset[Batch]:
         """The batch of every step, with only the domains that `phase` reads."""

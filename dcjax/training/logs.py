@@ -14,7 +14,7 @@ Record = dict[str, Any]
 
 
 class Log:
-    """Lines of {"step", "stage", "kind", ...}, where kind is "train" or "eval".
+    """Lines of {"step", "stage", "kind", ...}, where kind is "train", "eval" or "proxy".
 
     Lines after `resume_step` are dropped, as the steps that wrote them will run again.
     """
@@ -37,7 +37,7 @@ class Log:
         self.records.append({"step": step, "stage": stage, "kind": kind, **values})
         with self._path.open("a") as file:
             file.write(json.dumps(self.records[-1]) + "\n")
-        group = stage if kind == "train" or stage in YARDSTICKS else kind
+        group = stage if kind == "train" else kind + f"_{stage}" * (stage in YARDSTICKS)
         for name, value in values.items():
             self._board.add_scalar(f"{group}/{name}", value, step)
 

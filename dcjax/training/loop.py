@@ -18,7 +18,7 @@ from dcjax.errors import InputError
 from dcjax.evaluation.evaluate import evaluate
 from dcjax.inference.model import TrainedModel
 from dcjax.inference.model_folder import save_model
-from dcjax.methods.stage import Metrics, Stage, State, Tree, initial_state
+from dcjax.methods.stage import Metrics, State, Tree, initial_state
 from dcjax.training.checkpoints import Checkpoints
 from dcjax.training.job import Job, Phase
 from dcjax.training.logs import Log
@@ -74,6 +74,13 @@ def begin(job: Job, index: int, state: State | None, initial: Tree, seed: int) -
     return _with_weights(state, initial.get("student", {})) if phase.fresh else state
 
 
+def initial_model(job: Job) -> TrainedModel:
+    """The model that a job without Stage I starts from."""
+    variables = {part: job.initial[part] for part in job.initial.keys() - {"student"}}
+    origin = {"stage": INITIAL, "step": job.earlier_steps, "epoch": job.task.first_epoch}
+    return TrainedModel(job.task.network, job.plugin, variables, origin)
+
+
 class Loop:
     """Trains a job in a folder that the caller has claimed."""
 
@@ -82,7 +89,7 @@ class Loop:
         self._mesh = make_mesh(job.batch_size)
         self._bad_steps = self._student_began = 0
         # Rounds of one stage share its compiled step.
-        self._compiled: Callable[[Stage], Any] = functools.cache(
+        self._compiled: Any = functools.cache(
             lambda stage: compile_step(stage, self._mesh, job.earlier_steps)
         )
 
@@ -101,7 +108,7 @@ class Loop:
                     state, initial, job.seed
                 )
                 if not index and phase.name != "stage1":
-                    self._evaluate(INITIAL, 0, TrainedModel(job.task.network, job.plugin, initial))
+                    self._evaluate(INITIAL, 0, initial_model(job))
             else:  # Earlier work is only traced, for the shapes that the checkpoint has.
                 state = jax.eval_shape(prepare, state, initial, job.seed)
                 if done > stop:
@@ -126,11 +133,11 @@ class Loop:
         return TrainedModel(task.network, job.plugin, variables, origin)
 
     def _evaluate(self, stage: str, step: int, model: TrainedModel) -> None:
-        if self._job.evaluation is not None:
-            scores = evaluate(model.predict, self._job.evaluation).scores
-            self._log.write(step, stage, "eval", scores)
+        for kind, source in self._job.scored.items():
+            scores = evaluate(model.predict, source, by_range=kind == "proxy").scores
+            self._log.write(step, stage, kind, scores)
             errors = f"RMSE {1000 * scores['rmse']:.1f} mm, MAE {1000 * scores['mae']:.1f} mm"
-            say(f"Step {step} ({stage}): {errors}")
+            say(f"Step {step} ({stage}): {'proxy ' * (kind == 'proxy')}{errors}")
 
     def _log_losses(self, phase: Phase, step: int, window: list[Metrics]) -> None:
         window = jax.device_get(window)

@@ -10,28 +10,39 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from dcjax.data.file_source import spread_over
 from dcjax.evaluation.evaluate import evaluate
 from dcjax.evaluation.metrics import Scores
+from dcjax.evaluation.proxy import choose_stage
 from dcjax.evaluation.report import report
 from dcjax.evaluation.yardsticks import YARDSTICKS
 from dcjax.files import write_atomically, write_json
 from dcjax.inference.model import TrainedModel
-from dcjax.inference.model_folder import save_model
+from dcjax.inference.model_folder import load_trained, save_model
 from dcjax.methods.stage import Tree
 from dcjax.training import run_folder
 from dcjax.training.checkpoints import Checkpoints
 from dcjax.training.job import Job
 from dcjax.training.logs import Log
-from dcjax.training.loop import INITIAL, Loop
+from dcjax.training.loop import INITIAL, Loop, initial_model
 
 _EXAMPLES = 3
 
 
 class Run(NamedTuple):
-    """A finished run: its final model, and the rows of its table (none without labelled frames)."""
+    """A finished run.
+
+    Attributes:
+        model: The model that it hands over.
+        results: The rows of its table; none without labelled frames.
+        proxy: The like, for held-out points; none without `config.data.holdout`.
+        verdict: With those, which stage the model is from, and why.
+    """
 
     model: TrainedModel
     results: dict[str, Scores]
+    proxy: dict[str, Scores]
+    verdict: str
 
 
 def _checksum(variables: Tree) -> int:
@@ -42,23 +53,45 @@ def _checksum(variables: Tree) -> int:
     )
 
 
-def _results(job: Job, log: Log) -> dict[str, Scores]:
+def _last_scores(log: Log, kind: str) -> dict[str, Scores]:
+    """By stage. A phase's last evaluation replaces its earlier ones."""
+    return {
+        record["stage"]: {k: v for k, v in record.items() if k not in ("step", "stage", "kind")}
+        for record in log.records
+        if record["kind"] == kind
+    }
+
+
+def _conclude(job: Job, workdir: Path, log: Log, model: TrainedModel) -> Run:
+    """The tables, and the last `model` unless the proxy prefers an earlier one."""
     titles = {job.yardstick: YARDSTICKS[job.yardstick].title, INITIAL: "Initial model"}
     titles |= {phase.name: f"After {phase.title}" for phase in job.phases}
-    return {  # A phase's last evaluation replaces its earlier ones.
-        titles[record["stage"]]: {
-            k: v for k, v in record.items() if k not in ("step", "stage", "kind")
-        }
-        for record in log.records
-        if record["kind"] == "eval"
-    }
+    results, proxy = (
+        {titles[stage]: scores for stage, scores in _last_scores(log, kind).items()}
+        for kind in ("eval", "proxy")
+    )
+    best, verdict = choose_stage(proxy) if proxy else ("", "")
+    if best == titles[INITIAL]:
+        model = initial_model(job)
+    for phase in job.phases[:-1]:
+        if best == titles[phase.name]:
+            model = load_trained(workdir / "stages" / phase.name, phase.stage.task.network)
+    return Run(model, results, proxy, verdict)
 
 
 def _write_report(job: Job, workdir: Path, run: Run, log: Log, details: Mapping[str, Any]) -> None:
     shown = job.evaluation or job.sources.get("target") or job.sources["source"]
-    frames = [shown[i] for i in sorted({*np.linspace(0, len(shown) - 1, _EXAMPLES, dtype=int)})]
+    frames = [shown[i] for i in spread_over(len(shown), _EXAMPLES)]
     examples = [(frame, run.model.complete(frame.rgb, frame.sparse)) for frame in frames]
-    page = report(workdir.resolve().name, run.results, log.records, examples, details)
+    page = report(
+        workdir.resolve().name,
+        run.results,
+        log.records,
+        examples,
+        details,
+        proxy=run.proxy,
+        verdict=run.verdict,
+    )
     write_atomically(workdir / "report.html", page.encode(errors="replace"))
 
 
@@ -89,7 +122,10 @@ def run_job(
     # Reading data first finds most bad input before any compilation, and before a folder exists.
     for phase in job.phases:
         job.batches(phase)[0]
-    baseline = job.evaluation and evaluate(YARDSTICKS[job.yardstick].predict, job.evaluation).scores
+    baselines = {
+        kind: evaluate(YARDSTICKS[job.yardstick].predict, source, by_range=kind == "proxy").scores
+        for kind, source in job.scored.items()
+    }
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(run_folder.claim(workdir, record))
@@ -98,11 +134,13 @@ def run_job(
             write_json(workdir / "split.json", {"labelled": job.split})
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(workdir / "checkpoints")))
         log = stack.enter_context(contextlib.closing(Log(workdir, checkpoints.newest)))
-        if baseline and not log.records:
-            log.write(0, job.yardstick, "eval", baseline)
+        for kind in baselines if not log.records else ():
+            log.write(0, job.yardstick, kind, baselines[kind])
 
-        run = Run(Loop(job, workdir, checkpoints, log).run(), _results(job, log))
+        run = _conclude(job, workdir, log, Loop(job, workdir, checkpoints, log).run())
         save_model(run.model, workdir / "model")
         write_json(workdir / "results.json", run.results)
+        if run.proxy:
+            write_json(workdir / "proxy.json", {"verdict": run.verdict, "scores": run.proxy})
         _write_report(job, workdir, run, log, details | {"config": config})
     return run

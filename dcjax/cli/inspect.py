@@ -1,0 +1,34 @@
+"""`dcjax inspect`."""
+
+import argparse
+import json
+from typing import Any
+
+from dcjax.cli.options import ENCODING_HELP, SPLITS
+from dcjax.errors import InputError
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser(
+        "inspect",
+        help="say what a folder of frames holds, and what is wrong with it",
+        description="Reads a plain folder or a data set. Fails if a frame is broken.",
+    )
+    add = parser.add_argument
+    add("data", help="a plain folder, or a data set as downloaded")
+    add("--encoding", default="", help=ENCODING_HELP)
+    add("--split", choices=SPLITS, default="train", help="of a data set (default: train)")
+    add("--sample", type=int, default=0, metavar="N", help="read only N frames, evenly spread")
+    add("--json", action="store_true", help="print JSON, with whole lists")
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    from dcjax.data.inspection import inspect, summary_text
+
+    summary = inspect(
+        options.data, encoding=options.encoding, split=options.split, sample=options.sample
+    )
+    print(json.dumps(summary, indent=2) if options.json else summary_text(summary))
+    if summary["broken"]:
+        raise InputError(f"{options.data}: {len(summary['broken'])} frame(s) are broken")
