@@ -7,20 +7,17 @@ each seed, every variant starts from one Stage I and takes the same steps. Run i
 """
 
 import argparse
-import statistics
-import sys
 from pathlib import Path
 from typing import Any
 
-import jax
 from ml_collections import ConfigDict
+from study import Results, parser, run_study
 
 import dcjax
 from dcjax.console import progress, say
 from dcjax.data.images import encode_png
 from dcjax.data.simulated import SimulatedSource
-from dcjax.evaluation.tables import print_rows
-from dcjax.files import write_atomically, write_json
+from dcjax.files import write_atomically
 from dcjax.simulator.camera import LOOKS, Camera
 from dcjax.simulator.lidar import LIDARS
 from dcjax.simulator.rig import Rig
@@ -78,8 +75,9 @@ def make_config(options: argparse.Namespace, seed: int) -> ConfigDict:
     return config
 
 
-def run_seed(options: argparse.Namespace, seed: int) -> dict[str, dict[str, float]]:
-    folder, config = options.workdir / f"seed{seed}", make_config(options, seed)
+def run_seed(options: argparse.Namespace, seed: int, folder: Path) -> Results:
+    render_source(options.workdir / "source", options.frames)
+    config = make_config(options, seed)
     config.stage2.steps = 0
     say(f"Seed {seed}: Stage I")
     results = dcjax.train(config, folder / "stage1").results
@@ -95,36 +93,10 @@ def run_seed(options: argparse.Namespace, seed: int) -> dict[str, dict[str, floa
     return results
 
 
-def summary(by_seed: list[dict[str, dict[str, float]]]) -> list[list[str]]:
-    rows = [["", "RMSE mm", "RMSE by seed", "MAE mm", "MAE by seed"]]
-    for title in by_seed[0]:
-        rows.append([title])
-        for key in ("rmse", "mae"):
-            values = [1000 * results[title][key] for results in by_seed]
-            rows[-1] += [f"{statistics.mean(values):.1f}", ", ".join(f"{x:.0f}" for x in values)]
-    return rows
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--target", required=True, help="KITTI, or a plain folder of its frames")
-    parser.add_argument("--eval", required=True, help="the same, with labels")
-    parser.add_argument("--workdir", type=Path, default=Path("runs/ablation"))
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
-    parser.add_argument("--steps", type=int, nargs=2, default=(1000, 300), help="of each stage")
-    parser.add_argument("--frames", type=int, default=150, help="of the source")
-    options = parser.parse_args()
-    # Seeds share their compiled steps.
-    jax.config.update("jax_compilation_cache_dir", str(options.workdir / "compiled"))
-    try:
-        render_source(options.workdir / "source", options.frames)
-        by_seed = [run_seed(options, seed) for seed in options.seeds]
-    except dcjax.InputError as error:
-        sys.exit(f"error: {error}")
-    write_json(options.workdir / "results.json", dict(zip(options.seeds, by_seed, strict=True)))
-    print_rows(summary(by_seed))
-
-
 if __name__ == "__main__":
-    main()
+    flags = parser(__doc__, "runs/ablation", list(VARIANTS))
+    flags.add_argument("--target", required=True, help="KITTI, or a plain folder of its frames")
+    flags.add_argument("--eval", required=True, help="the same, with labels")
+    flags.add_argument("--steps", type=int, nargs=2, default=(1000, 300), help="of each stage")
+    flags.add_argument("--frames", type=int, default=150, help="of the source")
+    run_study(flags.parse_args(), run_seed)

@@ -128,7 +128,8 @@ def test_section_4_2():
     ]
 
 
-def test_the_ablations_variants_differ_in_their_stage_or_batches(trees, tmp_path):
+def test_the_ablations_variants_differ_in_their_stage_or_batches(trees, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "launch")
     script = runpy.run_path(str(ROOT / "launch" / "ablation.py"))
     script["render_source"](tmp_path / "source", 1)
     kitti, seen = str(trees["kitti"]), set()
@@ -141,6 +142,16 @@ def test_the_ablations_variants_differ_in_their_stage_or_batches(trees, tmp_path
         stage = dataclasses.replace(job.phases[1].stage, optimizer=None)
         seen.add((stage, job.augmentation.sparsifier.artefacts))
     assert len(seen) == len(script["VARIANTS"])
+
+
+def test_the_few_shot_studys_variants_differ(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "launch")
+    script = runpy.run_path(str(ROOT / "launch" / "few_shot.py"))
+    variants, seen = ["", *script["BASELINES"], *script["ROUNDS"]], set()
+    for variant in variants:
+        job = build_job(script["make_config"](argparse.Namespace(train="", test=""), 0, variant))
+        seen.add((dataclasses.replace(job.phases[-1].stage, optimizer=None), job.split))
+    assert len(seen) == len(variants)
 
 
 def test_epochs_on_the_command_line_replace_a_configs_steps():

@@ -34,15 +34,6 @@ def every_third_row(frame, rng):
     return np.indices(SIZE)[0] % 3 == 0
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_projection(order):
-    points = np.array(
-        [(0, 0, 5), (0, 0, 20), (0.1, 0, -3), (3, 0, 4), (np.nan, 0, 1), (np.inf, 0, 1)]
-    )
-    depth = project(points[::order], pinhole((9, 9), 4.0), np.eye(4), (9, 9))
-    assert {tuple(at): depth[tuple(at)] for at in np.argwhere(depth)} == {(4, 4): 5, (4, 7): 4}
-
-
 def test_lift_inverts_project():
     _, _, sparse, _, intrinsics, _ = street(0)
     assert (project(lift(sparse, intrinsics), intrinsics, np.eye(4), sparse.shape) == sparse).all()

@@ -87,6 +87,7 @@ def run(options: argparse.Namespace) -> None:
     from dcjax.config import base_config
     from dcjax.config.sources import open_files, with_fixed_points
     from dcjax.console import say
+    from dcjax.data.file_source import rig_of
     from dcjax.data.proxy import ProxySource
     from dcjax.evaluation import tables
     from dcjax.evaluation.evaluate import evaluate
@@ -103,7 +104,7 @@ def run(options: argparse.Namespace) -> None:
     files = open_files(data, labels=not (options.submission or options.proxy))
     source, predict = with_fixed_points(files, data, True), _predictor(options, files.encoding)
     if options.proxy:
-        source = ProxySource(source, getattr(files, "rig", None))
+        source = ProxySource(source, rig_of(files))
 
     if options.submission:
         write_submission(predict, source, options.submission)

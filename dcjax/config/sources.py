@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from dcjax.console import say
 from dcjax.data import sparsifiers
 from dcjax.data.cache import CachedSource
-from dcjax.data.file_source import FileSource, spread_over
+from dcjax.data.file_source import FileSource, rig_of, spread_over
 from dcjax.data.layouts import LAYOUTS, comes_with_input, open_data
 from dcjax.data.matching import match_sensors
 from dcjax.data.nyu import to_protocol_size
@@ -132,7 +132,7 @@ def _hold_out(data: ConfigDict, target: ListedSource, whole: Source) -> tuple[li
     say(f"Held out for the proxy score: {len(held)} frames, {how}.")
     # Evenly thinned, or scoring a long recording would outlast the training.
     held = [held[index] for index in spread_over(len(held), _PROXY_FRAMES)]
-    return kept, ProxySource(Subset(whole, held), getattr(target, "rig", None))
+    return kept, ProxySource(Subset(whole, held), rig_of(target))
 
 
 def _open_target(data: ConfigDict, labels: bool) -> tuple[Source, Source, Source | None]:

@@ -87,6 +87,11 @@ class FileSource:
         return digest.hexdigest()
 
 
+def rig_of(source: object) -> RigFile | None:
+    """What a source's folder says of its sensors, if anything."""
+    return source.rig if isinstance(source, FileSource) else None
+
+
 def list_files(folder: Path, suffixes: Collection[str]) -> dict[str, str]:
     """Maps the name of each file below `folder`, relative and without its suffix, to its path.
 

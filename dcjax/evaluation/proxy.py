@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dcjax.data.file_source import rig_of
 from dcjax.data.layouts import open_data
 from dcjax.data.proxy import ProxySource
 from dcjax.evaluation.evaluate import evaluate
@@ -22,9 +23,7 @@ def proxy_scores(
         split: Of KITTI.
     """
     source = open_data(data, labels=False, encoding=encoding, split=split)
-    return evaluate(
-        model.predict, ProxySource(source, getattr(source, "rig", None)), by_range=True
-    ).scores
+    return evaluate(model.predict, ProxySource(source, rig_of(source)), by_range=True).scores
 
 
 def _change(new: Scores, old: Scores) -> str:

@@ -30,6 +30,7 @@ def _entries(path: Path) -> dict[str, yaml.Node]:
         text = path.read_text("utf-8-sig")
         # OpenCV's first line, tabs and typographic blanks and minus signs are not YAML.
         text = text.replace("%YAML:1.0", "").translate({9: " ", 0xA0: " ", 0x2212: "-"})
+        text = re.sub(r"\](?=\s*\[)", "],", text)  # Nor are rows as NumPy prints them.
         root = yaml.compose(text, yaml.BaseLoader)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
@@ -134,7 +135,7 @@ def _own(file: _File, extra_keys: Collection[str]) -> Calibration:
     if "distortion" in entries:
         distortion = file.numbers("distortion", (4,) if _MODELS[model] else (0, 4, 5, 8, 12, 14))
         # "-0,28, 0,07, 0, 0, ..." can split into a count that OpenCV takes.
-        if np.abs(distortion[2:4]).max(initial=0) >= 1 and not (distortion % 1).any():
+        if np.abs(distortion).max(initial=0) > 1 and not (distortion % 1).any():
             raise file.fail("distortion", "is all whole numbers (write 0.5, not 0,5)")
     size: Any = None
     if entries.keys() & {"width", "height"}:

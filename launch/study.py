@@ -1,0 +1,45 @@
+"""What the studies in this folder share: their flags, the loop over seeds, and the table."""
+
+import argparse
+import statistics
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+
+import dcjax
+from dcjax.evaluation.tables import print_rows
+from dcjax.files import write_json
+
+Results = dict[str, dict[str, float]]
+
+
+def parser(description: str, workdir: str, variants: Sequence[str]) -> argparse.ArgumentParser:
+    flags = argparse.ArgumentParser(description=description)
+    flags.add_argument("--workdir", type=Path, default=Path(workdir))
+    flags.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    flags.add_argument("--variants", nargs="*", choices=variants, default=list(variants))
+    return flags
+
+
+def summary(by_seed: list[Results]) -> list[list[str]]:
+    rows = [["", "RMSE mm", "RMSE by seed", "MAE mm", "MAE by seed"]]
+    for title in by_seed[0]:
+        rows.append([title])
+        for key in ("rmse", "mae"):
+            values = [1000 * results[title][key] for results in by_seed]
+            rows[-1] += [f"{statistics.mean(values):.1f}", ", ".join(f"{x:.1f}" for x in values)]
+    return rows
+
+
+def run_study(options: Any, run_seed: Callable[[Any, int, Path], Results]) -> None:
+    # Seeds share their compiled steps.
+    jax.config.update("jax_compilation_cache_dir", str(options.workdir / "compiled"))
+    try:
+        by_seed = [run_seed(options, n, options.workdir / f"seed{n}") for n in options.seeds]
+    except dcjax.InputError as error:
+        sys.exit(f"error: {error}")
+    write_json(options.workdir / "results.json", dict(zip(options.seeds, by_seed, strict=True)))
+    print_rows(summary(by_seed))
