@@ -16,6 +16,8 @@ def compilation_cache(tmp_path_factory):
     """Many tests compile the same steps. The cache is new in every run of the tests."""
     folder = str(tmp_path_factory.mktemp("compiled"))
     jax.config.update("jax_compilation_cache_dir", folder)
+    # On such small arrays, optimising takes far longer than it saves. Subprocesses do optimise.
+    jax.config.update("jax_disable_most_optimizations", jax.default_backend() == "cpu")
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     return folder
 

@@ -128,6 +128,8 @@ def test_project_replaces_and_mixes_nothing_unasked(raw, frames, tmp_path):
     shutil.copy(raw / "calibration.yaml", raw / "test")
     with pytest.raises(InputError, match="another calibration"):
         project(raw / "test", out, width=96)
+    with pytest.raises(InputError, match="among those in"):
+        project(raw, raw / "images")
     assert project(raw / "test", out).done == 1
     assert dcjax.inspect(out)["recordings"] == 6
 
@@ -191,6 +193,10 @@ def test_complete_a_folder_and_a_pair(frames, model, cli, tmp_path):
         cli(*pair, "--out", tmp_path / "one.npy")
     with pytest.raises(SystemExit, match="is an input"):
         cli(*pair, "--out", maps[0], "--overwrite")
+    with pytest.raises(SystemExit, match="depth/ is for labels"):
+        cli(*pair, "--out", frames)
+    with pytest.raises(SystemExit, match="encoded as kitti, not mm"):
+        cli(*pair, "--encoding=mm")
 
 
 def test_a_depth_that_the_encoding_cannot_hold_is_missing_and_told(cli, tmp_path):

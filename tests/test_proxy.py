@@ -87,9 +87,13 @@ def test_whole_recordings_are_held_out(pattern):
     assert not {position // 5 for position in kept} & {position // 5 for position in held}
 
 
-def test_of_one_recording_the_end_is_held_out_after_a_gap():
-    names = sorted(map(str, range(100)))
-    kept, held = ({int(names[position]) for position in part} for part in held_out(names, 0.2))
+@pytest.mark.parametrize(
+    "pattern", ["{}{}", "{}{}_left", "img ({}{})", "{}{}_cam0", "2024-05-01-12-{}-{}"]
+)
+def test_of_one_recording_the_end_is_held_out_after_a_gap(pattern):
+    numbers = {pattern.format(*divmod(number, 10)): number for number in range(100)}
+    names = sorted(numbers, reverse=True)
+    kept, held = ({numbers[names[position]] for position in part} for part in held_out(names, 0.2))
     assert (kept, held) == (set(range(76)), set(range(80, 100)))
     assert held_out(["a1", "a2"], 0.2) == ([0], [1])
 

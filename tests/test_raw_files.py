@@ -35,6 +35,15 @@ def write_clouds(folder):
     for encoding in ("ascii", "binary", "binary_compressed"):
         cloud.save(folder / f"{encoding}.pcd", pypcd4.Encoding(encoding))
     (folder / "open3d.pcd").write_text(PCD.replace("\n", " \r\n").replace("30 4", "30\t 4"))
+    header = (
+        PCD.split("ascii")[0].replace("x y z", "Intensity_(raw) x y z").replace("4 4 4", "4 4 4 4")
+    )
+    header = header.replace("F F F", "F F F F").replace("1 1 1", "1 1 1 1") + "binary\n"
+    (folder / "scalar.pcd").write_bytes(header.encode() + np.c_[POINTS[:, :1], POINTS].tobytes())
+    more = b"element face 0\nelement camera 1\nproperty float view_px\nend_header"
+    (folder / "pcl.ply").write_bytes(
+        encode_ply(POINTS, np.uint8(POINTS)).replace(b"end_header", more) + bytes(4)
+    )
     (folder / "text.ply").write_text(PLY)
     (folder / "windows.ply").write_text(PLY.replace("\n", "\r\n"))
     trimesh.PointCloud(POINTS).export(folder / "binary.ply")
@@ -133,6 +142,7 @@ def test_typed_calibrations_read_the_same(way, tmp_path):
         ("0.2], [0, 0, -1, -0.3]", "200], [0, 0, -1, -300]", "give metres"),
         ("[0, -1, 0, 0.2]", "[0, 1, 0, 0.2]", "rotation"),
         ("[0, 0, 0, 1]", "[0.2, 0, 0, 1]", "transposed"),
+        ("width", "p2", "p2 is unknown"),
         ("distortion", "distorsion", "use distortion"),
         ("height: 1200", "width: 1200", "line 2: width is given twice"),
         ("height: 1200", "", "has no height"),
@@ -183,13 +193,26 @@ def test_kittis_scan_lands_on_its_own_projection(shared, tmp_path):
         line.split(": ") for path in day.glob("*.txt") for line in path.read_text().splitlines()
     )
     transform = np.c_[np.reshape(entries["R"].split(), (3, 3)), entries["T"].split()]
-    text = f"P2: {entries['P_rect_02']}\nR0_rect: {entries['R_rect_00']}\n"
+    text = (
+        f"P2: {entries['P_rect_02']}\nP3: {entries['P_rect_03']}\nR0_rect: {entries['R_rect_00']}\n"
+    )
     (tmp_path / "000005.txt").write_text(f"{text}Tr_velo_to_cam: {' '.join(transform.ravel())}\n\n")
     for path in (tmp_path / "000005.txt", day / "calib_cam_to_cam.txt"):
         np.testing.assert_allclose(
             dcjax.read_calibration(path).lidar_to_camera, camera.lidar_to_camera
         )
     assert dcjax.read_calibration(day, camera=3).mount[0] == pytest.approx(-0.47, abs=0.01)
+
+
+def test_a_wrong_count_of_columns_that_fits_the_size_is_noticed(shared, tmp_path):
+    scan = np.fromfile(next(shared.glob("data/kitti/**/*.bin")), np.float32).reshape(-1, 4)[
+        :120_000
+    ]
+    for columns, wrong in ((3, 4), (4, 5), (4, 3), (5, 4), (6, 4)):
+        np.c_[scan, 0 * scan][:, :columns].tofile(tmp_path / "a.bin")
+        assert len(dcjax.read_points(tmp_path / "a.bin", columns)) == 120_000
+        with pytest.raises(InputError, match=f"seems to have {columns} columns"):
+            dcjax.read_points(tmp_path / "a.bin", wrong)
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -232,6 +255,14 @@ def test_a_spot_in_a_distorted_image_ends_up_under_its_point(fisheye, width):
 )
 def test_unix_times_in_names(name):
     assert timestamp(name) == Decimal("1532402927.6125")
+
+
+def test_times_that_could_be_misread():
+    assert timestamp("1700000002_920002000.png", "ns") == Decimal("1700000002.920002")
+    assert timestamp("1700000000123_cam0.png", "ms") == Decimal("1700000000.123")
+    assert timestamp("1500000000.png", "ns") == Decimal("1.5")
+    with pytest.raises(InputError, match="nine digits"):
+        timestamp("1700000000_50000000.png")
 
 
 def test_pairing_by_time_takes_the_closest_within_each_recording(tmp_path):

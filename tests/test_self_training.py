@@ -266,3 +266,9 @@ def test_a_folder_with_input_and_a_few_labels(tmp_path):
     config.data.target.update(root=str(root), encoding="kitti")
     config.data.few_shot.fraction = 0.4
     assert len(build_job(config).sources["target"]) == 3 + 5
+    config.data.eval.update(root=str(root / "rgb" / ".."), encoding="kitti")
+    job = build_job(config)
+    assert sorted([*job.split, *(job.evaluation[i].name for i in range(3))]) == [
+        f"0{i}" for i in range(5)
+    ]
+    assert len(job.evaluation) == 3

@@ -53,6 +53,8 @@ def run(options: argparse.Namespace) -> None:
         raise KeyboardInterrupt("Run the same command again to resume.") from None
     if finished.results:
         tables.print_results(finished.results)
+        if not config.data.eval.root:
+            print("Those frames are simulated; config.data.eval.root scores others.")
     if finished.proxy:
         tables.print_results(finished.proxy, proxy=True)
         print(f"\n{finished.verdict}")

@@ -1,6 +1,8 @@
 """From `config.data.source`, `.target` and `.eval` to sources of frames."""
 
 import dataclasses
+import os
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +19,7 @@ from dcjax.data.proxy import ProxySource
 from dcjax.data.rig_file import read_rig
 from dcjax.data.simulated import SimulatedSource
 from dcjax.data.source import ListedSource, Source
-from dcjax.data.splits import Joined, Subset, few_shot_split, held_out, recording, sequence
+from dcjax.data.splits import Joined, Subset, few_shot_split, held_out, recordings, sequence
 from dcjax.data.tfds import TfdsSource
 from dcjax.errors import InputError, naming
 from dcjax.simulator.camera import LOOKS, Camera
@@ -126,9 +128,11 @@ def _hold_out(data: ConfigDict, target: ListedSource, whole: Source) -> tuple[li
     kept, held = held_out(names, data.holdout)
     if not held:
         raise InputError("one target frame is too few to hold any out; set config.data.holdout=0")
-    recordings = {recording(names[position]) for position in held}
-    partly = recordings & {recording(names[position]) for position in kept}
-    how = f"{len(recordings - partly)} whole recording(s)" + " and the end of one" * bool(partly)
+    groups = recordings(names)
+    scored, trained = ({groups[position] for position in part} for part in (held, kept))
+    how = f"{len(scored - trained)} whole recording(s)" + " and the end of one" * bool(
+        scored & trained
+    )
     say(f"Held out for the proxy score: {len(held)} frames, {how}.")
     # Evenly thinned, or scoring a long recording would outlast the training.
     held = [held[index] for index in spread_over(len(held), _PROXY_FRAMES)]
@@ -138,14 +142,31 @@ def _hold_out(data: ConfigDict, target: ListedSource, whole: Source) -> tuple[li
 def _open_target(data: ConfigDict, labels: bool) -> tuple[Source, Source, Source | None]:
     """The frames to train on, the same but quick to read for their masks, and the proxy's."""
     listed = _open(data, "target", labels)
-    target = lender = with_fixed_points(listed, data.target, labels)
+    target, proxy = with_fixed_points(listed, data.target, labels), None
+    kept: Sequence[int] = range(len(target))
+    if data.holdout:
+        kept, proxy = _hold_out(data, listed, target)
+    lender = trained = Subset(target, kept) if proxy else target
     if isinstance(target, FileSource):
-        frames = [files._replace(rgb=None, depth=None) for files in target.frames]
+        frames = [target.frames[position]._replace(rgb=None, depth=None) for position in kept]
         lender = dataclasses.replace(target, frames=frames)
-    if not data.holdout:
-        return target, lender, None
-    kept, proxy = _hold_out(data, listed, target)
-    return Subset(target, kept), Subset(lender, kept), proxy
+    return trained, lender, proxy
+
+
+def _unseen(evaluation: Source, listed: Source, source: Source, split: Collection[str]) -> Source:
+    """`evaluation` without the frames whose labels are trained on, as when both are one folder."""
+    if not (isinstance(listed, FileSource) and isinstance(source, FileSource)):
+        return evaluation
+    seen = {os.path.realpath(f.depth) for f in source.frames if f.depth and f.name in split}
+    labels = [files.depth and os.path.realpath(files.depth) for files in listed.frames]
+    if seen.isdisjoint(labels):
+        return evaluation
+    if not (
+        unseen := [position for position, path in enumerate(labels) if path and path not in seen]
+    ):
+        raise InputError("config.data.eval has only labels that are trained on; give it others")
+    say(f"Scoring leaves out {len(seen.intersection(labels))} frames whose labels are trained on.")
+    return Subset(evaluation, unseen)
 
 
 def _split_source(
@@ -182,7 +203,8 @@ def open_sources(data: ConfigDict, labels: dict[str, bool]) -> Sources:
     if "target" in labels and is_set(data.target):
         sources["target"], lender, proxy = _open_target(data, labels["target"])
     if "eval" in labels:
-        sources["eval"] = with_fixed_points(_open(data, "eval", True), data.eval, True)
+        scored = _open(data, "eval", True)
+        sources["eval"] = with_fixed_points(scored, data.eval, True)
 
     if data.match_target and lender and isinstance(whole, SimulatedSource):
         root = Path(data.target.root).expanduser()
@@ -191,6 +213,8 @@ def open_sources(data: ConfigDict, labels: dict[str, bool]) -> Sources:
         )
     elif few_shot:
         sources["source"], rest, split = _split_source(data, whole, labels)
+        if "eval" in labels:
+            sources["eval"] = _unseen(sources["eval"], scored, whole, set(split))
         if rest:
             sources["target"] = Joined(rest, sources["target"]) if "target" in sources else rest
         elif target_is_optional and "target" in labels:

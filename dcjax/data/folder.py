@@ -35,7 +35,7 @@ def open_folder(
     Args:
         root: The folder.
         encoding: Of `sparse/` and `depth/`. It may be "" only for `.npy` files of float metres,
-            and gives way to what a `rig.json` says.
+            or with a `rig.json`.
         labels: Whether to look at `depth/` at all.
         images: False to use flat grey in place of `rgb/`.
         dense: True to do without `sparse/`, when a sparsifier makes the input.
@@ -48,7 +48,7 @@ def open_folder(
         None if dense else list_files(_subfolder(root, "sparse"), DEPTH_SUFFIXES),
         list_files(_subfolder(root, "depth"), DEPTH_SUFFIXES) if labels else {},
     )
-    if rig := read_rig(root):
+    if rig := read_rig(root, encoding):
         return FileSource(frames, rig.encoding, rig.calibration.intrinsics, rig)
     if not encoding and not str(frames[0].sparse or frames[0].depth).lower().endswith(".npy"):
         choices = ", ".join(ENCODINGS)

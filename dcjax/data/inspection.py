@@ -11,7 +11,7 @@ from dcjax.data.file_source import FileSource, spread_over
 from dcjax.data.kitti import has_labels
 from dcjax.data.layouts import comes_with_input, find_layout, open_data
 from dcjax.data.source import ListedSource
-from dcjax.data.splits import recording
+from dcjax.data.splits import recordings
 from dcjax.files import StrPath
 
 Summary = dict[str, Any]
@@ -59,7 +59,7 @@ def _read_frames(source: ListedSource, has_input: bool, sample: int) -> Summary:
     return {
         "frames": len(source),
         "labelled": sum(catalogue.values()),
-        "recordings": len(set(map(recording, catalogue))),
+        "recordings": len(set(recordings(list(catalogue)))),
         "read": len(chosen),
         "sizes": dict(collections.Counter(size for _, size, _, _ in frames).most_common()),
         "input": _across_frames([sparse for _, _, sparse, _ in frames]),

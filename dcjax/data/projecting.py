@@ -115,6 +115,11 @@ def project_folder(
         return paths + [out / "overlays" / f"{name}.jpg"] * (name in shown)
 
     planned = [path for files in frames for path in outputs(files.name)]
+    for folder in (images, points):
+        if any(
+            (out / part).resolve().is_relative_to(folder.resolve()) for part in ("rgb", "sparse")
+        ):
+            raise InputError(f"{out}: would put new files among those in {folder}; choose another")
     check_outputs(planned, overwrite, (str(files.rgb) for files in frames))
     rig, earlier = _survey(frames, calibration, width, columns or 0), read_rig(out)
     if not earlier or earlier.encoding != _ENCODING or not _same_camera(earlier[0], rig[0]):

@@ -2,6 +2,7 @@
 
 import bisect
 import collections
+import itertools
 import re
 from collections.abc import Collection, Mapping
 from decimal import Decimal
@@ -14,18 +15,20 @@ from dcjax.geometry.point_files import POINT_SUFFIXES
 
 TIME_UNITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}  # Decimal places of a second.
 # Unix time has ten digits. ROS's tools also write it as seconds, a separator and nanoseconds.
-_UNIX_TIME = re.compile(r"(?<![\d.])([12]\d{9})(?:\.(\d+)|[_-](\d{9})|((?:\d{3}){0,3}))(?!\d)")
+_UNIX_TIME = re.compile(r"(?<![\d.])([12]\d{9})(?:\.(\d+)|[_-](\d+)|((?:\d{3}){0,3}))(?!\d)")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
 def timestamp(path: str, unit: str = "") -> Decimal:
-    """Seconds, from the last number in a file's name. Without a `unit` that must be Unix time."""
+    """Seconds, from the Unix time in a file's name, or else from its longest number in `unit`."""
     stem = Path(path).stem
+    seconds, decimals, parted, joined = (_UNIX_TIME.findall(stem) or [("",) * 4])[-1]
+    if parted and len(parted) != 9:
+        raise InputError(f"{path}: after the seconds, write a decimal point or nine digits")
+    if seconds and (not unit or decimals or parted):
+        return Decimal(f"{seconds}.{decimals or parted or joined}0")
     if unit and (numbers := _NUMBER.findall(stem)):
-        return Decimal(numbers[-1]).scaleb(-TIME_UNITS[unit])
-    if not unit and (found := _UNIX_TIME.findall(stem)):
-        seconds, *fraction = found[-1]
-        return Decimal(f"{seconds}.{''.join(fraction)}0")
+        return Decimal(max(reversed(numbers), key=len)).scaleb(-TIME_UNITS[unit])
     hint = "has no number in its name" if unit else "is not named by Unix time; give the time unit"
     raise InputError(f"{path}: {hint}")
 
@@ -43,6 +46,11 @@ def _by_time(
         folders[name.rpartition("/")[0] * bool(apart)].append((timestamp(path, unit), name))
     for times in folders.values():
         times.sort()
+        for (time, name), (later, other) in itertools.pairwise(times):
+            if time == later:
+                raise InputError(
+                    f"{images[name]} and {images[other]} have one time; give one camera"
+                )
 
     offers = []
     for name, path in scans.items():

@@ -39,8 +39,8 @@ class RigFile(NamedTuple):
         return f"{{\n{lines}\n}}\n".encode()
 
 
-def read_rig(folder: Path) -> RigFile | None:
-    """The folder's rig, or None if it has no such file."""
+def read_rig(folder: Path, encoding: str = "") -> RigFile | None:
+    """The folder's rig, or None if it has no such file. It must not contradict an `encoding`."""
     if not (path := folder / RIG_FILE).is_file():
         return None
     calibration, record = read_calibration(path), read_versioned_json(path, FORMAT_VERSION)
@@ -54,4 +54,8 @@ def read_rig(folder: Path) -> RigFile | None:
             raise ValueError("the encoding or the size")
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path}: a field is missing or wrong ({error})") from error
+    if encoding not in ("", record["encoding"]):
+        raise InputError(
+            f"{path}: sparse/ and depth/ are encoded as {record['encoding']}, not {encoding}"
+        )
     return RigFile(calibration, record["encoding"], lidar or None)

@@ -10,7 +10,8 @@ from dcjax.data.source import Frame, Source
 
 # The part of a frame's name that tells the cameras of KITTI, Virtual KITTI and CARLA apart.
 _CAMERA = re.compile(r"/(image_0[23]|Camera_[01])(?=/)|_image_0[23]$|/(Central|Right)$")
-_COUNTER = re.compile(r"[_ -]?(\d{10}[_-]\d{9}|\d+(\.\d+)?)$")  # A number, or a time.
+# A name's last numbers: a count, or a date and time. Digits that end a word count only if alone.
+_COUNTER = re.compile(r"(?<![A-Za-z\d])\d+([._:T -]\d+)*\D*$|\d+\D*$")
 
 
 def instant(name: str) -> str:
@@ -23,9 +24,12 @@ def sequence(name: str) -> str:
     return instant(name).rpartition("/")[0]
 
 
-def recording(name: str) -> str:
-    """A frame's folder, or without one its name up to the last number: drive7 of drive7_0031."""
-    return sequence(name) or _COUNTER.sub("", instant(name))
+def recordings(names: Sequence[str]) -> list[str]:
+    """Each frame's folder, or without one its name up to the count: drive7_ of drive7_0031."""
+    starts = [_COUNTER.sub("", instant(name), count=1) for name in names]
+    # If hardly any frames start alike, their names say nothing of recordings.
+    telling = 3 * len(set(starts)) <= len(names)
+    return [sequence(name) or start * telling for name, start in zip(names, starts, strict=True)]
 
 
 def held_out(names: Sequence[str], share: float) -> tuple[list[int], list[int]]:
@@ -34,16 +38,16 @@ def held_out(names: Sequence[str], share: float) -> tuple[list[int], list[int]]:
     Neighbouring frames are nearly the same, so whole recordings are held out. If none is small
     enough, the end of one is, and a few frames before it go unused.
     """
-    recordings = collections.defaultdict(list)
-    for position, name in enumerate(names):
-        recordings[recording(name)].append(position)
+    groups = collections.defaultdict(list)
+    for position, name in enumerate(recordings(names)):
+        groups[name].append(position)
     wanted, held = max(1, round(share * len(names))), list[int]()
-    for _, positions in sorted(recordings.items(), key=lambda item: _lot(item[0], 0)):
+    for _, positions in sorted(groups.items(), key=lambda item: _lot(item[0], 0)):
         if len(held) < wanted and len(held) + len(positions) <= min(1.5 * wanted, len(names) - 1):
             held += positions
     unused: set[int] = set()
     if 2 * len(held) < wanted:
-        longest = max(recordings.values(), key=len)
+        longest = max(groups.values(), key=len)
         longest.sort(key=lambda position: _in_time(names[position]))
         start = max(len(longest) - (wanted - len(held)), 1)
         held, unused = held + longest[start:], set(longest[start - start // 20 : start])

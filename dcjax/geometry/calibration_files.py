@@ -176,7 +176,7 @@ def read_calibration(path: StrPath, camera: int = 2) -> Calibration:
     if path.is_dir() or path.name in _KITTI_FILES:
         return _kitti_raw(path if path.is_dir() else path.parent, camera)
     file = _File(path)
-    if "p2" not in file.entries:
+    if not {"p2", "p3"} <= file.entries.keys():
         return _own(file, extra_keys=("format_version", "encoding", "lidar"))
     if "tr" in file.entries:
         return _kitti(file, f"p{camera}", "", file.rigid("tr"))

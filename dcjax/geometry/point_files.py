@@ -29,12 +29,25 @@ def _xyz(array: np.ndarray) -> np.ndarray:
 def _read_bin(path: Path, columns: int) -> np.ndarray:
     if columns < 3 or path.stat().st_size % (4 * columns):
         raise ValueError(f"its size does not fit float32 points of {columns} columns")
-    return np.fromfile(path, "<f4").reshape(-1, columns)[:, :3]
+    values = np.fromfile(path, "<f4")
+    # Many sizes fit several counts. But a scan's points follow each other closely, so the right
+    # count repeats nearly the same numbers, where a wrong one mixes the columns.
+    if len(values) >= 3000:
+        with np.errstate(all="ignore"):
+            head = np.nan_to_num(values[:100_000]).clip(-300, 300)
+        steps = {n: np.abs(head[n:] - head[:-n]).mean() for n in {*range(3, 9), columns}}
+        if steps[likely := min(steps, key=steps.__getitem__)] < 0.33 * steps[columns]:
+            raise ValueError(f"it seems to have {likely} columns, not {columns}")
+    return values.reshape(-1, columns)[:, :3]
 
 
 def _read_pcd(content: bytes) -> np.ndarray:
     from pypcd4 import PointCloud
 
+    # pypcd4 ends this line at a name such as Intensity_(raw), and then misreads every point.
+    content = re.sub(
+        rb"(?m)^FIELDS.*", lambda line: re.sub(rb"[^\w\s]", b"_", line[0]), content, count=1
+    )
     if re.search(rb"^DATA[ \t]+ascii", content[:65536], re.MULTILINE):
         # PCL takes any blanks between numbers, and Open3D ends rows with one; pypcd4 does not.
         content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
@@ -44,6 +57,9 @@ def _read_pcd(content: bytes) -> np.ndarray:
 def _read_ply(content: bytes) -> np.ndarray:
     from trimesh.exchange.ply import load_ply
 
+    # PCL declares no faces, without properties, which trimesh does not take.
+    header, end, body = content.partition(b"end_header")
+    content = re.sub(rb"element \w+ 0\s+(?!\s|property)", b"", header) + end + body
     # Without `skip_materials`, it would open whichever image the file names.
     return load_ply(io.BytesIO(content), skip_materials=True, fix_texture=False)["vertices"]
 

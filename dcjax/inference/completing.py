@@ -104,7 +104,7 @@ def _open(data: Path, sparse: Path | None, encoding: str, split: str) -> FileSou
         return source
     frames = [FrameFiles(data.stem, str(data), str(sparse), None)]
     folder = next((p.parent for p in sparse.resolve().parents if p.name == "sparse"), None)
-    if rig := folder and read_rig(folder):
+    if rig := folder and read_rig(folder, encoding):
         return FileSource(frames, rig.encoding, rig.calibration.intrinsics, rig)
     return FileSource(frames, encoding or ("m" if sparse.suffix.lower() == ".npy" else "kitti"))
 
@@ -151,6 +151,14 @@ def complete_files(
     camera = (
         read_calibration(calibration) if isinstance(calibration, str | os.PathLike) else calibration
     )
+    if source.rig:  # It describes the frames as they are now, after `dcjax project`.
+        camera = None
+    if (out / "sparse").is_dir():
+        raise InputError(
+            f"{out}: is a folder of frames, whose depth/ is for labels; choose another"
+        )
+    if camera and camera.is_distorted:
+        raise InputError("the calibration has distortion; undistort the frames with dcjax project")
     if camera:
         source = dataclasses.replace(source, intrinsics=camera.intrinsics)
     if "ply" in outputs and source.intrinsics is None:
