@@ -20,8 +20,15 @@ def main() -> None:
     parser.add_argument("data", help="KITTI, or a plain folder with labels")
     parser.add_argument("models", nargs="+")
     parser.add_argument("--encoding", default="")
+    parser.add_argument("--no-images", action="store_true")
     options = parser.parse_args()
-    frames = open_data(options.data, labels=True, encoding=options.encoding, split="val_selection")
+    frames = open_data(
+        options.data,
+        labels=True,
+        encoding=options.encoding,
+        split="val_selection",
+        images=not options.no_images,
+    )
     sources = {
         "Labels": frames,
         "Proxy": ProxySource(frames, rig_of(frames)),

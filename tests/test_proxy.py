@@ -36,7 +36,7 @@ def test_the_see_through_filter_clears_a_wall_and_keeps_a_road_and_an_edge():
         np.testing.assert_array_equal(remove_see_through(clean), clean)
 
 
-def test_the_proxy_withholds_a_fifth_and_never_asks_for_a_see_through_point():
+def test_the_proxy_withholds_a_tenth_and_never_asks_for_a_see_through_point():
     sparse = sum(wall())
     frames = [
         Frame(str(name), np.zeros((60, 120, 3), np.uint8), sparse, 0 * sparse + 9)
@@ -45,7 +45,7 @@ def test_the_proxy_withholds_a_fifth_and_never_asks_for_a_see_through_point():
     frame = ProxySource(frames)[0]
     assert set(frame.depth.ravel()) == {0, 5}
     assert not (frame.depth * frame.sparse).any()
-    assert np.count_nonzero(frame.sparse) == pytest.approx(0.8 * np.count_nonzero(sparse), rel=0.1)
+    assert np.count_nonzero(frame.sparse) == pytest.approx(0.9 * np.count_nonzero(sparse), rel=0.05)
     assert any(20 in ProxySource(frames, filtered=False)[index].depth for index in range(4))
     np.testing.assert_array_equal(ProxySource(frames[::-1])[3].sparse, frame.sparse)
 

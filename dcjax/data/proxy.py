@@ -8,10 +8,12 @@ import numpy as np
 from dcjax.data.rig_file import RigFile
 from dcjax.data.source import Frame, Source
 from dcjax.geometry.projection import lift
-from dcjax.geometry.scan_lines import line_numbers, point_spacing, remove_see_through
+from dcjax.geometry.scan_lines import line_numbers, remove_see_through
 
-_EVERY = 5  # One line or strip in this many is withheld.
-_STRIP = 16  # Points along a strip.
+_EVERY = 5  # One line in this many is withheld.
+# Of single points, without lines. Strips in place of lines test how a model bridges gaps that it
+# never meets, and ranked models unlike the labels.
+_SHARE = 0.1
 
 
 def _lines(sparse: np.ndarray, rig: RigFile, rng: np.random.Generator) -> np.ndarray:
@@ -27,18 +29,9 @@ def _lines(sparse: np.ndarray, rig: RigFile, rng: np.random.Generator) -> np.nda
     return withheld
 
 
-def _strips(sparse: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Strips one line high. Single points would be too easy: their line runs on beside them."""
-    down, across = point_spacing(sparse)
-    row, column = np.ogrid[: sparse.shape[0], : sparse.shape[1]]
-    # Points that are as far apart down as across form no lines.
-    stretch = column // (across * (_STRIP if down > across else 1))
-    return (row // down + rng.integers(_EVERY, size=stretch.max() + 1)[stretch]) % _EVERY == 0
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class ProxySource:
-    """The frames of `source` with a fifth of their points as the label, and no other label.
+    """The frames of `source` with some of their points as the label, and no other label.
 
     Those are whole scan lines if `rig` knows the beams. Points that show through a nearer surface
     are no labels unless `filtered` is False, as they would reward a model for copying such points.
@@ -57,7 +50,7 @@ class ProxySource:
         if self.rig and self.rig.lidar:
             withheld = _lines(sparse, self.rig, rng)
         else:
-            withheld = _strips(sparse, rng)
+            withheld = rng.random(sparse.shape) < _SHARE
         label = remove_see_through(sparse) if self.filtered else sparse
         return frame._replace(sparse=sparse * ~withheld, depth=label * withheld)
 
