@@ -2,8 +2,8 @@
 
 python -m dcjax.main --config=configs/own_rig.py --config.data.target.root=FRAMES
 
-The simulator takes your sensors' place. Some of your recordings are held out, and decide by the
-proxy score whether the adapted model or the one before it is handed over.
+The bundled model learns from a simulation of your sensors, and then adapts to your frames. Some
+of your recordings are held out, and decide by the proxy score which of the three is handed over.
 """
 
 from ml_collections import ConfigDict
@@ -12,13 +12,10 @@ from dcjax.config import load_config
 
 
 def get_config() -> ConfigDict:
-    config = load_config("sim_kitti")
-    config.data.update(match_target=True, follow_points=True, rows=0, holdout=0.2)
-    config.data.target.update(layout="auto", encoding="")
-    config.data.eval.encoding = ""
-    config.data.source.simulator.frames = 200
-    # Without attention, the plugin's time grows with the pixels and not with their square.
-    config.plugin.kind = "unet"
-    config.stage1.steps, config.stage2.steps = 2000, 500
-    config.evaluate_every = 0
+    config = load_config("bundled")
+    config.update(initial_model="bundled", stage2=load_config("sim_kitti").stage2.to_dict())
+    config.data.update(match_target=True, holdout=0.2)
+    config.data.source.simulator.update(scene="street", frames=150)
+    config.stage1.steps, config.stage2.steps = 800, 400
+    config.stage1.optimizer.learning_rate = config.stage1.plugin_optimizer.learning_rate = 1e-3
     return config

@@ -24,7 +24,7 @@ def test_output_has_the_size_of_the_input(name):
     for size in SIZES:
         out = jax.eval_shape(lambda *a: network.apply(*a, train=False), variables, *inputs(size))
         assert {x.shape for x in (out.depth, *out.side)} == {(1, *size)}
-        assert out.features.shape[1:3] in (size, tuple(-(-x // 2) for x in size))
+        assert out.features.shape[1:3] in [tuple(-(-x // n) for x in size) for n in (1, 2, 4)]
 
 
 @pytest.mark.parametrize("kind", PLUGIN_KINDS)
@@ -58,6 +58,8 @@ def test_loss_without_labels_is_zero_with_zero_gradient(name):
         ("guidenet", 0, 0, 28 / 12),
         ("nlspn", 2, 0, (2 + 12) / 2),
         ("compact", 0, 0, 2.5 + 0.5 * 7),
+        ("spread", 0, 0, 2.5 + 2 * 7),
+        ("cascade", 1, 0, (2.5 + 0.5 * 7) * 1.2),
     ],
 )
 def test_each_network_has_its_own_loss(name, sides, epoch, expected):

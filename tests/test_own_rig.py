@@ -255,7 +255,7 @@ def test_an_exported_file_gives_the_same_result(suffix, frames, model, cli, tmp_
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("network", ["spread", "msg_chn", "fusionnet", "guidenet_s", "nlspn18"])
+@pytest.mark.parametrize("network", ["cascade", "msg_chn", "fusionnet", "guidenet_s", "nlspn18"])
 def test_every_network_converts_to_onnx(network, tmp_path):
     assert dcjax.export(random_model(network), tmp_path / "a.onnx", (38, 70)).depth < 1e-4
 

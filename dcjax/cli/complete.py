@@ -15,7 +15,7 @@ def register(commands: Any) -> None:
     add = parser.add_argument
     add("data", help="an image; or a plain folder, or KITTI")
     add("sparse", nargs="?", help="with an image, its sparse depth")
-    add("--model", required=True, help="a run folder, a model folder, ip_basic or linear")
+    add("--model", default="bundled", help="or a run folder, a model folder, ip_basic or linear")
     add("--out", default="completed", help="a folder (default: completed), or one .png or .npy")
     add("--encoding", default="", help=f"{ENCODING_HELP}; for one pair, kitti unless given")
     add("--out-encoding", default="", help="of the depth; m writes .npy (default: the input's)")

@@ -20,7 +20,9 @@ def register(commands: Any) -> None:
         description="Scores a model or a folder of predictions beside IP-Basic, by KITTI's rules.",
     )
     add = parser.add_argument
-    add("model", help="a run folder, a model folder, ip_basic, linear, or a folder of predictions")
+    add(
+        "model", help="bundled, a run or model folder, ip_basic, linear, or a folder of predictions"
+    )
     add("data", help="KITTI, NYUv2, or a folder with rgb/, sparse/ and depth/")
     add("--split", choices=SPLITS, help="of KITTI")
     add("--raw-root", default="", help="where KITTI raw is, if not in DATA")

@@ -20,7 +20,7 @@ def register(commands: Any) -> None:
         description="Writes a model for one image size, and checks it against the JAX result.",
     )
     add = parser.add_argument
-    add("model", help="a run folder or a model folder")
+    add("model", help="bundled, a run folder or a model folder")
     add("--out", required=True, metavar="FILE", help="ending in .onnx or .stablehlo")
     frames = parser.add_mutually_exclusive_group(required=True)
     frames.add_argument("--data", help="a folder whose first frame gives the size and the check")

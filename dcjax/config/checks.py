@@ -62,7 +62,7 @@ _RULES: dict[str, Rule] = {
         lambda z: len(z) == 2 and 0.25 <= z[0] <= z[1] <= 4,
         "like (1, 1.5), in 0.25 to 4",
     ),
-    "*.simulator.scene": _one_of(SCENES),
+    "*.simulator.scene": _one_of((*SCENES, "assorted")),
     "*seed": (lambda seed: 0 <= seed < 2**31, "between 0 and 2147483647"),
     "plugin.kind": _one_of((*PLUGIN_KINDS, "none")),
     "loss": _one_of(LOSSES),
@@ -130,6 +130,8 @@ def check(config: ConfigDict) -> None:
         raise InputError(
             "config.data.match_target is for a simulated source as it is; switch it off"
         )
+    if data.match_target and data.source.simulator.scene == "assorted":
+        raise InputError("config.data.match_target needs streets or rooms, not assorted sensors")
     try:
         hash((config.network, config.stage2.student))
     except TypeError as error:

@@ -32,7 +32,7 @@ def _data(split: str) -> dict[str, Any]:
         },
         "simulator": {
             "frames": 0,
-            "scene": "street",  # street or room.
+            "scene": "street",  # street, room, or assorted (both, with varied sensors).
             "seed": 0,
             "size": (272, 1216),
             "focal": 721.5,  # Pixels.
@@ -64,7 +64,7 @@ def base_config() -> ConfigDict:
         "seed": 0,
         # A name in dcjax.networks.NETWORKS, or a Network of your own.
         "network": FieldReference("compact", field_type=object),
-        "initial_model": "",  # A model or run folder to start from.
+        "initial_model": "",  # A model or run folder to start from, or "bundled".
         "imagenet": "",  # For NLSPN: "hub", or a ResNet's .safetensors or .pth file.
         "loss": "own",  # On labels: the network's own, berhu or l1.
         "beta": 1.0,  # Eq. 16, in 1/m.

@@ -122,6 +122,7 @@ def build_job(config: ConfigDict, earlier: Mapping[str, Any] | None = None) -> J
         task=task,
         plugin=plugin,
         initial=_initial_variables(config, loaded, network, student),
+        starts_whole=bool(loaded) and (not plugin or "plugin" in loaded),
         earlier_steps=origin.get("step", 0),
         phases=build_phases(config, task, second_task, plugin, batch_size),
         sources=sources,

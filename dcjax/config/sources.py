@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from dcjax.console import say
 from dcjax.data import sparsifiers
+from dcjax.data.assorted import AssortedSource
 from dcjax.data.cache import CachedSource
 from dcjax.data.file_source import FileSource, rig_of, spread_over
 from dcjax.data.layouts import LAYOUTS, comes_with_input, open_data
@@ -69,7 +70,8 @@ def _simulated(settings: ConfigDict, role: str, labels: bool) -> SimulatedSource
         settings.calibration_error,
         settings.label_sweeps,
     )
-    return SimulatedSource(rig, settings.frames, settings.seed, role, labels, settings.scene)
+    kind = AssortedSource if settings.scene == "assorted" else SimulatedSource
+    return kind(rig, settings.frames, settings.seed, role, labels, settings.scene)
 
 
 def _open(data: ConfigDict, role: str, labels: bool) -> ListedSource:

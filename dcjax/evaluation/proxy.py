@@ -48,9 +48,8 @@ def choose_stage(proxy: Mapping[str, Scores]) -> tuple[str, str]:
     elif best == last:
         verdict = f"Adaptation helped by the proxy ({_change(proxy[last], proxy[first])})."
     else:
-        verdict = (
-            f"Adaptation made the model worse by the proxy ({_change(proxy[last], proxy[best])})."
-        )
+        what = "Adaptation" if best == first else "The last stage"
+        verdict = f"{what} made the model worse by the proxy ({_change(proxy[last], proxy[best])})."
     verdict += f' The run hands over the row "{best}".'
     if badness(best) > badness(yardstick):
         verdict += f" Even that is behind {yardstick}: check the calibration, or train longer."

@@ -23,6 +23,7 @@ from dcjax.networks import NETWORKS, DCPlugin, Network
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 RUN_RECORD = "run.json"
+BUNDLED = "bundled"  # The name of the model in the package, and of its folder there.
 _CLASSES: dict[str, type[nn.Module]] = {type(n).__name__: type(n) for n in NETWORKS.values()}
 
 
@@ -73,13 +74,19 @@ def variable_shapes(network: Network, plugin: DCPlugin | None) -> Tree:
     return jax.eval_shape(initialise)
 
 
-def is_model_or_run(folder: Path) -> bool:
+def _holds_model_or_run(folder: Path) -> bool:
     return any((folder / name).is_file() for name in (DESCRIPTION, RUN_RECORD))
 
 
+def is_model_or_run(path: Path) -> bool:
+    return str(path) == BUNDLED or _holds_model_or_run(path)
+
+
 def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
-    """Opens a model folder, or the final model of a run folder."""
+    """Opens a model folder, the final model of a run folder, or the bundled model."""
     folder = Path(path).expanduser()
+    if str(path) == BUNDLED and not _holds_model_or_run(folder):
+        folder = Path(__file__).parents[1] / BUNDLED
     if (folder / "model" / DESCRIPTION).is_file():
         folder /= "model"
     if not (folder / DESCRIPTION).is_file():
@@ -112,8 +119,8 @@ def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
     return TrainedModel(built, plugin, variables, description.get("origin", {}))
 
 
-def load(path: StrPath, *, network: Network | None = None) -> Model:
-    """Opens a run folder, a model folder, "ip_basic" or "linear".
+def load(path: StrPath = BUNDLED, *, network: Network | None = None) -> Model:
+    """Opens the bundled model; or a run folder, a model folder, "ip_basic" or "linear".
 
     Args:
         path: What to open.

@@ -1,6 +1,7 @@
 """The Flax modules: depth networks, DCPlugin and their layers."""
 
 from dcjax.networks.base import Network, Prediction
+from dcjax.networks.cascade import Cascade
 from dcjax.networks.compact import Compact
 from dcjax.networks.convolution import Conv
 from dcjax.networks.fusionnet import FusionNet
@@ -15,6 +16,7 @@ NETWORKS: dict[str, Network] = {
     "compact": Compact(),
     "compact_tiny": Compact((8, 8)),
     "spread": Spread(),
+    "cascade": Cascade(),
     "msg_chn": MsgChn(),
     "fusionnet": FusionNet(),
     "guidenet": GuideNet(),
@@ -26,6 +28,7 @@ NETWORKS: dict[str, Network] = {
 
 __all__ = [
     "NETWORKS",
+    "Cascade",
     "Compact",
     "Conv",
     "DCPlugin",

@@ -9,16 +9,17 @@ scales the output.
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from dcjax.networks.base import Network, Prediction
 from dcjax.networks.cues import contrast, image_edges
 from dcjax.networks.interpolation import blur, interpolate
-from dcjax.networks.layers import from_phases, pad_inputs, to_phases
-from dcjax.networks.losses import absolute, masked_mean
+from dcjax.networks.layers import from_phases, pad_inputs, pad_to_multiple, to_phases
+from dcjax.networks.losses import absolute_and_squared
 from dcjax.networks.unet import UNet
 
-_PRIOR = 1, 8, 8, 1, 4, 2, 0.5, 0.5, 1, 0.5  # Each of the `Guesses`' weight before training.
+_PRIOR: tuple[float, ...] = 1, 8, 8, 1, 4, 2, 0.5, 0.5, 1, 0.5  # The `Guesses`' first weights.
+_GUIDE_PRIOR = 16
 _CORRECTION = 0.3  # At most this share. Unbounded, it learns that "no return" means "far".
 
 
@@ -34,11 +35,23 @@ class Compact(Network):
     image_dropout: float = 0.3
 
     @nn.compact
-    def __call__(self, rgb: Array, sparse: Array, *, train: bool) -> Prediction:
+    def __call__(
+        self, rgb: Array, sparse: Array, *, train: bool, guide: Array | None = None
+    ) -> Prediction:
+        """A `guide`, dense depth (N, H, W), is one more guess and fills the others' gaps."""
         batch, height, width = sparse.shape
         rgb, sparse = pad_inputs(rgb, sparse, 2 ** len(self.widths))
-        planes = to_phases(jnp.stack([*interpolate(sparse), sparse, *image_edges(rgb)]))
-        guesses, points, edges = jnp.split(planes, [len(_PRIOR), len(_PRIOR) + 1])
+        prior = _PRIOR
+        if guide is not None:
+            guide = pad_to_multiple(guide, 2 ** len(self.widths), "edge")
+        dense = interpolate(sparse, None if guide is None else lax.stop_gradient(guide))
+        planes = to_phases(jnp.stack([*dense, sparse, *image_edges(rgb)]))
+        guesses, points, edges = jnp.split(planes, [len(prior), len(prior) + 1])
+        choices = list(guesses)
+        if guide is not None:
+            # Its gradient comes through the blend alone, which spares that of the first layer.
+            choices, prior = [*choices, to_phases(guide[None])[0]], (*prior, _GUIDE_PRIOR)
+            guesses = lax.stop_gradient(jnp.stack(choices))
         if train and self.image_dropout:
             edges *= (
                 jax.random.uniform(self.make_rng("dropout"), (batch, 1, 1)) > self.image_dropout
@@ -52,21 +65,19 @@ class Compact(Network):
             nn.relu(nn.DenseGeneral(self.widths[0], axis=0)(x))
         )
 
-        shape = self.widths[0], 4 * (len(_PRIOR) + 1)
+        shape = self.widths[0], 4 * (len(prior) + 1)
         head = self.param("head", nn.initializers.zeros, shape)
         bias = self.param("bias", nn.initializers.zeros, shape[1:])
         outputs = jnp.einsum("ck,nhwc->knhw", head, features) + bias[:, None, None, None]
-        *logits, correction = jnp.split(outputs, len(_PRIOR) + 1)
+        *logits, correction = jnp.split(outputs, len(prior) + 1)
         # Soft bounds on the logits keep every guess within reach of the gradient.
         weights = [
-            p * jnp.exp(10 * x / (5 + jnp.abs(x))) for p, x in zip(_PRIOR, logits, strict=True)
+            p * jnp.exp(10 * x / (5 + jnp.abs(x))) for p, x in zip(prior, logits, strict=True)
         ]
-        depth = sum(map(jnp.multiply, weights, guesses)) / sum(weights)
+        depth = sum(map(jnp.multiply, weights, choices)) / sum(weights)
         depth *= 1 + _CORRECTION * jnp.tanh(0.05 * correction)
         return Prediction(from_phases(depth[None])[0], (), features).cropped(height, width)
 
     @nn.nowrap
     def loss(self, prediction: Prediction, truth: Array, epoch: Array) -> Array:
-        """Absolute error for smooth surfaces, plus half of the squared error for edges."""
-        error = prediction.depth - truth
-        return masked_mean(absolute(error) + 0.5 * error**2, truth > 0)
+        return absolute_and_squared(prediction.depth, truth, 0.5)

@@ -108,10 +108,13 @@ class Guesses(NamedTuple):
     furthest_around: Array  # and in a large one.
 
 
-def interpolate(sparse: Array) -> Guesses:
-    """Guesses the depth between the points of sparse (N, H, W) metres, in ten ways."""
+def interpolate(sparse: Array, far: Array | None = None) -> Guesses:
+    """Guesses the depth between the points of sparse (N, H, W) metres, in ten ways.
+
+    Where no point is close, all fall back on the dense depth `far`, by default a smooth one.
+    """
     inverse = _inverse(sparse)  # Linear in the pixel position on any plane.
-    smooth = _weighted_mean(sparse, _gaussian(3.0), _fill(sparse))
+    smooth = _weighted_mean(sparse, _gaussian(3.0), _fill(sparse) if far is None else far)
     front = inverse * (inverse * _SAME_SURFACE > _window_max(inverse, 2, 4))
     back = sparse * (sparse * _SAME_SURFACE > _window_max(sparse, 2, 4))
     extremes = [

@@ -12,3 +12,9 @@ def masked_mean(values: Array, mask: Array, axis: tuple[int, ...] | None = None)
 def absolute(x: Array) -> Array:
     """|x| with gradient 0 at 0. JAX's is 1, which would push a student off an equal teacher."""
     return x * jnp.sign(x)
+
+
+def absolute_and_squared(depth: Array, truth: Array, weight: float) -> Array:
+    """Absolute error for smooth surfaces, plus `weight` times the squared error for edges."""
+    error = depth - truth
+    return masked_mean(absolute(error) + weight * error**2, truth > 0)

@@ -17,7 +17,7 @@ from dcjax.networks.base import Network, Prediction
 from dcjax.networks.cues import contrast, image_edges
 from dcjax.networks.interpolation import blur
 from dcjax.networks.layers import average_pool, from_phases, pad_inputs, shift, to_phases, upsample
-from dcjax.networks.losses import absolute, masked_mean
+from dcjax.networks.losses import absolute_and_squared
 from dcjax.networks.neighbours import closest_points
 from dcjax.networks.unet import UNet
 
@@ -135,6 +135,4 @@ class Spread(Network):
 
     @nn.nowrap
     def loss(self, prediction: Prediction, truth: Array, epoch: Array) -> Array:
-        """Absolute error plus twice the squared error, which weigh the same at half a metre."""
-        error = prediction.depth - truth
-        return masked_mean(absolute(error) + 2 * error**2, truth > 0)
+        return absolute_and_squared(prediction.depth, truth, 2.0)

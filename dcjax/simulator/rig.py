@@ -30,6 +30,7 @@ class Rig:
         label_sweeps: Labels are this many sweeps, gathered while driving and then cleaned, as
             KITTI's are. 0 gives the exact depth of every pixel but the sky.
         height: Of the camera in metres; 0 for what is usual in the scene.
+        thinning: The input has one in this many beams, and the labels all.
     """
 
     camera: Camera
@@ -39,6 +40,7 @@ class Rig:
     calibration_error: float
     label_sweeps: int
     height: float = 0.0
+    thinning: int = 1
 
 
 def _confirmed(gathered: np.ndarray, exact: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -80,7 +82,7 @@ def record(
     half_angle = min(math.degrees(math.atan(rig.camera.size[1] / 2 / rig.camera.focal)) + 5, 70)
     speed = rng.uniform(1, 13)
 
-    def scan(time: float) -> np.ndarray:
+    def scan(time: float, lidar: Lidar = lidar) -> np.ndarray:
         # The car rocks, and odometry misplaces every sweep but the current one a little.
         origin, rocking = (x, y, z + speed * time), rng.normal(0, 0.003, 3)
         points = sweep(
@@ -91,7 +93,8 @@ def record(
     def to_image(sweeps: list[np.ndarray]) -> np.ndarray:
         return project(np.concatenate(sweeps), rig.camera.intrinsics, to_camera, rig.camera.size)
 
-    current = [scan(0.0)]
+    first = int(rng.integers(rig.thinning)) if rig.thinning > 1 else 0
+    current = [scan(0.0, lidar._replace(elevations=lidar.elevations[first :: rig.thinning]))]
     sparse = to_image(current)
     if not rig.label_sweeps:
         return rgb, sparse, exact * (distance < FAR)

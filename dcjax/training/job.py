@@ -35,6 +35,7 @@ class Job:
         plugin: The plugin, or None.
         initial: Some or all variables of the first "network", of the "plugin" and of each fresh
             "student", in place of random ones.
+        starts_whole: Whether `initial` is a whole model, which is then scored too.
         earlier_steps: Those that `initial` was trained for. Batches and noise go on from there.
         phases: Run in order, on one count of steps.
         sources: The training frames, by domain.
@@ -57,6 +58,7 @@ class Job:
     task: SourceTask
     plugin: DCPlugin | None
     initial: Tree
+    starts_whole: bool
     earlier_steps: int
     phases: tuple[Phase, ...]
     sources: Mapping[str, Source]

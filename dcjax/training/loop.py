@@ -24,7 +24,7 @@ from dcjax.training.job import Job, Phase
 from dcjax.training.logs import Log
 from dcjax.training.step import compile_step, make_mesh, replicated
 
-INITIAL = "initial"  # In logs, the stage of a model that a job starts from in place of Stage I.
+INITIAL = "initial"  # In logs, the stage of a trained model that a job starts from.
 
 
 @contextlib.contextmanager
@@ -75,7 +75,7 @@ def begin(job: Job, index: int, state: State | None, initial: Tree, seed: int) -
 
 
 def initial_model(job: Job) -> TrainedModel:
-    """The model that a job without Stage I starts from."""
+    """The model that a job starts from, if it `starts_whole`."""
     variables = {part: job.initial[part] for part in job.initial.keys() - {"student"}}
     origin = {"stage": INITIAL, "step": job.earlier_steps, "epoch": job.task.first_epoch}
     return TrainedModel(job.task.network, job.plugin, variables, origin)
@@ -107,7 +107,7 @@ class Loop:
                 state = jax.jit(prepare, out_shardings=replicated(self._mesh))(
                     state, initial, job.seed
                 )
-                if not index and phase.name != "stage1":
+                if not index and job.starts_whole:
                     self._evaluate(INITIAL, 0, initial_model(job))
             else:  # Earlier work is only traced, for the shapes that the checkpoint has.
                 state = jax.eval_shape(prepare, state, initial, job.seed)

@@ -1,0 +1,44 @@
+"""Our two networks in a row, for any density from a few hundred points to 64 scan lines."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from dcjax.networks.base import Network, Prediction
+from dcjax.networks.compact import Compact
+from dcjax.networks.losses import absolute_and_squared
+from dcjax.networks.spread import Spread
+
+
+class Cascade(Network):
+    """`Spread` bridges wide gaps, and `Compact` weighs its depth against the close points' own.
+
+    The side output is the first's depth.
+
+    Attributes:
+        coarse: The widths of `Spread`.
+        fine: Those of `Compact`.
+        image_dropout: The share of training examples whose image is flat grey.
+    """
+
+    coarse: tuple[int, ...] = (24, 32, 48)
+    fine: tuple[int, ...] = (24, 32, 48, 48)
+    image_dropout: float = 0.2
+
+    @nn.compact
+    def __call__(self, rgb: Array, sparse: Array, *, train: bool) -> Prediction:
+        if train and self.image_dropout:
+            lots = jax.random.uniform(self.make_rng("dropout"), (len(rgb), 1, 1, 1))
+            rgb = jnp.where(lots < self.image_dropout, 0.5, rgb)
+        guide = Spread(widths=self.coarse, name="coarse")(rgb, sparse, train=train).depth
+        fine = Compact(self.fine, 0.0, name="fine")(rgb, sparse, train=train, guide=guide)
+        return fine._replace(side=(guide,))
+
+    @nn.nowrap
+    def side_weights(self, epoch: Array) -> tuple[float, ...]:
+        return (0.2,)
+
+    @nn.nowrap
+    def loss(self, prediction: Prediction, truth: Array, epoch: Array) -> Array:
+        return self.over_outputs(lambda x: absolute_and_squared(x, truth, 0.5), prediction, epoch)
