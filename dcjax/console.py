@@ -38,6 +38,8 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[], Non
     def advance() -> None:
         nonlocal last_line
         bar.advance(task_id)
+        if task.completed == done + 1:  # The first may have compiled, and says nothing of the pace.
+            last_line = time.monotonic()
         if (
             bar.disable
             and task.time_remaining

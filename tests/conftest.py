@@ -22,6 +22,13 @@ def compilation_cache(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module", autouse=True)
+def forget_traces():
+    """They add up to gigabytes, which every later collection of garbage has to walk."""
+    yield
+    jax.clear_caches()
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Real samples and reference outputs. They are other people's, so they are not in the tree."""

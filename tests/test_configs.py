@@ -54,9 +54,12 @@ def roots(name, trees):
 @pytest.mark.parametrize(
     ("name", "switches"),
     [
-        *((name, "") for name in (*PAPER, "synthproj", "sim_kitti", "quickstart")),
+        *((name, "") for name in (*PAPER[:3], PAPER[4], "synthproj", "sim_kitti", "quickstart")),
+        *(pytest.param(name, "", marks=pytest.mark.slow) for name in PAPER[3::2]),
+        ("nyu_fewshot", "stage2.rounds=1"),
         ("kitti_supervised", ""),
-        ("kitti_fewshot", "stage2.student=compact stage2.rounds=2"),
+        pytest.param("kitti_supervised:nlspn", "imagenet=", marks=pytest.mark.slow),
+        ("kitti_fewshot", "stage2.student=compact_tiny stage2.rounds=2"),
         *(("carla_kitti:msg_chn", switches) for switches in SWITCHES),
     ],
 )
@@ -79,13 +82,8 @@ def test_shapes_at_full_size(name, switches, trees):
         assert {value.shape for value in metrics.values()} == {()}
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        n if n == "carla_kitti:msg_chn" else pytest.param(n, marks=pytest.mark.slow)
-        for n in (*PAPER, "synthproj")
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*PAPER, "synthproj"])
 def test_the_papers_configs_run_shortened(name, trees, cli, tmp_path):
     settings = {"data.crop": "32,64", "data.batch_size": 2, "plugin.layers": 1}
     settings |= {"stage1.steps": 2, "stage2.steps": 2} | roots(name, trees)
@@ -97,9 +95,8 @@ def test_the_papers_configs_run_shortened(name, trees, cli, tmp_path):
     shutil.rmtree(tmp_path / "run")  # GuideNet's checkpoints are gigabytes.
 
 
-@pytest.mark.parametrize(
-    "name", ["nyu_fewshot", pytest.param("kitti_fewshot", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["nyu_fewshot", "kitti_fewshot"])
 def test_the_few_shot_papers_configs_run_shortened(name, trees, cli, tmp_path):
     settings = {"data.crop": "32,64", "data.batch_size": 1, "stage2.rounds": 1}
     settings |= {"stage1.steps": 1, "stage2.steps": 1} | roots(name, trees)
@@ -187,7 +184,7 @@ def test_kitti_is_never_taken_for_the_synthetic_source(trees, tmp_path):
         (["smoke", "--config.data.target.root=nowhere"], "nowhere: no such folder"),
         (["smoke", "--seed=1"], r"--config\.NAME=VALUE"),
         (["smoke", "--config.data.source.sparsifier.max_range=9"], "does nothing without"),
-        (["smoky"], "built-in ones are carla_kitti"),
+        (["smoky"], "built-in ones are bundled, carla_kitti"),
         (["carla_kitti:nlspn"], "settings for fusionnet"),
         (["carla_kitti"], r"(?s)source\.root.*project-adapt.*target\.root.*cvlibs.*eval\.root"),
         (["vkitti_kitti:guidenet"], r"source\.root.*vkitti_2\.0\.3_rgb\.tar"),

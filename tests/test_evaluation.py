@@ -45,6 +45,7 @@ def test_scores_are_means_over_labelled_images():
     truth = np.array([[[4.0, 0, 0]], [[2, 2, 2]], [[0, np.nan, -1]]])
     scores = dcjax.depth_metrics(np.full_like(truth, 5), truth)
     expected = {"rmse": 2, "mae": 2, "irmse": 0.175, "imae": 0.175, "rel": 0.875}
+    expected |= {"delta1": 0, "delta2": 0.5, "delta3": 0.5}
     assert scores == pytest.approx(expected | {"frames": 2, "unlabelled": 1})
     assert dcjax.depth_metrics([[1.0, 8]], [[4.0, 4]])["rmse"] == pytest.approx(12.5**0.5)
     with pytest.raises(dcjax.InputError, match="none of the 1 frames has a label"):
