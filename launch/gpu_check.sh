@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What to run first on a machine with an accelerator: correctness, then a whole job, then speed.
+# What to run first on a machine with an accelerator: correctness, then whole jobs, then speed.
 #
 #   launch/gpu_check.sh [OUTPUT_FOLDER]
 #
@@ -15,4 +15,5 @@ python3 -c 'import sys, jax; print(jax.devices()); sys.exit(jax.default_backend(
 JAX_DEFAULT_MATMUL_PRECISION=highest python3 -m pytest -q \
   tests/test_layers.py tests/test_methods.py tests/test_reference.py
 python3 -m dcjax.main --config=configs/quickstart.py --workdir="$out/quickstart"
+python3 -m dcjax.main --config=configs/fewshot_small.py --workdir="$out/fewshot_small"
 python3 benchmarks/convolution.py --batch 6

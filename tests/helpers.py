@@ -8,12 +8,14 @@ import cv2
 import h5py
 import jax
 import numpy as np
+import pytest
 
 import dcjax
 from dcjax.data.simulated import SimulatedSource
 from dcjax.simulator.camera import LOOKS, Camera
 from dcjax.simulator.lidar import LIDARS
 from dcjax.simulator.rig import Rig
+from dcjax.training.checkpoints import Checkpoints
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "examples" / "own_network.py"
@@ -122,6 +124,20 @@ def quick_config(**settings):
     config = dcjax.config.load_config(str(EXAMPLE))
     config.update_from_flattened_dict(settings)
     return config
+
+
+def train_until_killed(config, workdir, step):
+    """Dies just before the checkpoint of `step` would be written."""
+    save_state = Checkpoints.save
+
+    def save_or_die(self, state):
+        if state.step == step:
+            raise SystemExit
+        save_state(self, state)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Checkpoints, "save", save_or_die)
+        dcjax.train(config, workdir)
 
 
 def weights(run):

@@ -10,7 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from helpers import make_folder, quick_config, records, same, save, street, weights
+from helpers import (
+    make_folder,
+    quick_config,
+    records,
+    same,
+    save,
+    street,
+    train_until_killed,
+    weights,
+)
 
 import dcjax
 from dcjax import InputError
@@ -18,7 +27,6 @@ from dcjax.config.job import build_job
 from dcjax.data.splits import few_shot_split
 from dcjax.methods import SelfTraining, SourceTask, distillation_loss, initial_state, noise
 from dcjax.networks import Network, Prediction
-from dcjax.training.checkpoints import Checkpoints
 from dcjax.training.loop import begin
 from dcjax.training.optimizers import make_optimizer
 
@@ -217,17 +225,8 @@ def test_corrupting_hidden_labels_changes_no_weight(finished, tmp_path, rng):
 
 
 @pytest.mark.parametrize("killed_before", [5, 6, 8])
-def test_a_run_resumes_exactly_across_a_round(killed_before, finished, tmp_path, monkeypatch):
-    save_state = Checkpoints.save
-
-    def save_or_die(self, state):
-        if state.step == killed_before:
-            raise SystemExit
-        save_state(self, state)
-
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(Checkpoints, "save", save_or_die)
-        dcjax.train(few_shot(finished[0]), tmp_path)
+def test_a_run_resumes_exactly_across_a_round(killed_before, finished, tmp_path):
+    train_until_killed(few_shot(finished[0]), tmp_path, killed_before)
     dcjax.train(few_shot(finished[0]), tmp_path)
     assert weights(tmp_path) == weights(finished[1])
     assert records(tmp_path, "eval") == records(finished[1], "eval")

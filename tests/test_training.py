@@ -8,11 +8,20 @@ import signal
 import filelock
 import numpy as np
 import pytest
-from helpers import EXAMPLE, finish, make_folder, quick_config, records, save, street, weights
+from helpers import (
+    EXAMPLE,
+    finish,
+    make_folder,
+    quick_config,
+    records,
+    save,
+    street,
+    train_until_killed,
+    weights,
+)
 
 import dcjax
 from dcjax import InputError
-from dcjax.training.checkpoints import Checkpoints
 from dcjax.training.logs import Log
 
 
@@ -51,17 +60,8 @@ def test_the_smoke_job_from_the_command_line(python, cli, trees, tmp_path):
 
 
 @pytest.mark.parametrize("killed_before", [2, 4, 6, 8])
-def test_a_killed_run_resumes_exactly(killed_before, finished, tmp_path, monkeypatch):
-    save_state = Checkpoints.save
-
-    def save_or_die(self, state):
-        if state.step == killed_before:
-            raise SystemExit
-        save_state(self, state)
-
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(Checkpoints, "save", save_or_die)
-        dcjax.train(quick_config(), tmp_path)
+def test_a_killed_run_resumes_exactly(killed_before, finished, tmp_path):
+    train_until_killed(quick_config(), tmp_path, killed_before)
     (tmp_path / "checkpoints" / f"{killed_before}.orbax-checkpoint-tmp").mkdir()
     with (tmp_path / "metrics.jsonl").open("a") as log:
         log.write('{"step": 9, "sta')

@@ -1,26 +1,24 @@
 """From `config.data.source`, `.target` and `.eval` to sources of frames."""
 
 import dataclasses
-import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
-from dcjax.console import say
+from dcjax.config.splitting import choose_shots, hold_out, without_trained_labels
 from dcjax.data import sparsifiers
 from dcjax.data.assorted import AssortedSource
 from dcjax.data.cache import CachedSource
-from dcjax.data.file_source import FileSource, rig_of, spread_over
+from dcjax.data.file_source import FileSource
 from dcjax.data.layouts import LAYOUTS, comes_with_input, open_data
 from dcjax.data.matching import match_sensors
 from dcjax.data.nyu import to_protocol_size
-from dcjax.data.proxy import ProxySource
 from dcjax.data.rig_file import read_rig
 from dcjax.data.simulated import SimulatedSource
 from dcjax.data.source import ListedSource, Source
-from dcjax.data.splits import Joined, Subset, few_shot_split, held_out, recordings, sequence
+from dcjax.data.splits import Joined, Subset
 from dcjax.data.tfds import TfdsSource
 from dcjax.errors import InputError, naming
 from dcjax.simulator.camera import LOOKS, Camera
@@ -28,7 +26,6 @@ from dcjax.simulator.lidar import LIDARS
 from dcjax.simulator.rig import Rig
 
 _FILE_SETTINGS = "layout", "encoding", "split", "raw_root", "images", "scene20"
-_PROXY_FRAMES = 200
 
 
 def is_set(settings: ConfigDict) -> bool:
@@ -107,47 +104,13 @@ def with_fixed_points(source: Source, settings: ConfigDict, labels: bool) -> Sou
     return sparsifiers.SparsifiedSource(source, sparsifier, labels) if sparsifier else source
 
 
-def _choose_shots(data: ConfigDict, source: ListedSource) -> dict[int, str]:
-    """The positions and names of the source's frames that keep their labels."""
-    catalogue, settings = source.catalogue(), data.few_shot
-    if settings.shots and isinstance(source, TfdsSource):
-        raise InputError(
-            f"{data.source.root}: tensorflow-datasets keeps no sequences to take shots from; "
-            "use --config.data.few_shot.fraction=0.1"
-        )
-    names = list(catalogue)
-    kept = {position: names[position] for position in few_shot_split(catalogue, **settings)}
-    say(
-        f"Training sees {len(kept)} of {sum(catalogue.values())} labels, from "
-        f"{len(set(map(sequence, kept.values())))} folder(s); see config.data.few_shot."
-    )
-    return kept
-
-
-def _hold_out(data: ConfigDict, target: ListedSource, whole: Source) -> tuple[list[int], Source]:
-    """The positions of the target's frames to train on, and the others as the proxy's frames."""
-    names = list(target.catalogue())
-    kept, held = held_out(names, data.holdout)
-    if not held:
-        raise InputError("one target frame is too few to hold any out; set config.data.holdout=0")
-    groups = recordings(names)
-    scored, trained = ({groups[position] for position in part} for part in (held, kept))
-    how = f"{len(scored - trained)} whole recording(s)" + " and the end of one" * bool(
-        scored & trained
-    )
-    say(f"Held out for the proxy score: {len(held)} frames, {how}.")
-    # Evenly thinned, or scoring a long recording would outlast the training.
-    held = [held[index] for index in spread_over(len(held), _PROXY_FRAMES)]
-    return kept, ProxySource(Subset(whole, held), rig_of(target))
-
-
 def _open_target(data: ConfigDict, labels: bool) -> tuple[Source, Source, Source | None]:
     """The frames to train on, the same but quick to read for their masks, and the proxy's."""
     listed = _open(data, "target", labels)
     target, proxy = with_fixed_points(listed, data.target, labels), None
     kept: Sequence[int] = range(len(target))
     if data.holdout:
-        kept, proxy = _hold_out(data, listed, target)
+        kept, proxy = hold_out(data, listed, target)
     lender = trained = Subset(target, kept) if proxy else target
     if isinstance(target, FileSource):
         frames = [target.frames[position]._replace(rgb=None, depth=None) for position in kept]
@@ -155,27 +118,11 @@ def _open_target(data: ConfigDict, labels: bool) -> tuple[Source, Source, Source
     return trained, lender, proxy
 
 
-def _unseen(evaluation: Source, listed: Source, source: Source, split: Collection[str]) -> Source:
-    """`evaluation` without the frames whose labels are trained on, as when both are one folder."""
-    if not (isinstance(listed, FileSource) and isinstance(source, FileSource)):
-        return evaluation
-    seen = {os.path.realpath(f.depth) for f in source.frames if f.depth and f.name in split}
-    labels = [files.depth and os.path.realpath(files.depth) for files in listed.frames]
-    if seen.isdisjoint(labels):
-        return evaluation
-    if not (
-        unseen := [position for position, path in enumerate(labels) if path and path not in seen]
-    ):
-        raise InputError("config.data.eval has only labels that are trained on; give it others")
-    say(f"Scoring leaves out {len(seen.intersection(labels))} frames whose labels are trained on.")
-    return Subset(evaluation, unseen)
-
-
 def _split_source(
     data: ConfigDict, whole: ListedSource, labels: dict[str, bool]
 ) -> tuple[Source, Source | None, tuple[str, ...]]:
     """The source's frames that keep their labels, the others if any, and the names of the first."""
-    kept = _choose_shots(data, whole)
+    kept = choose_shots(data, whole)
     hidden = [position for position in range(len(whole)) if position not in kept]
     rest = None
     if hidden and "target" in labels:
@@ -216,7 +163,7 @@ def open_sources(data: ConfigDict, labels: dict[str, bool]) -> Sources:
     elif few_shot:
         sources["source"], rest, split = _split_source(data, whole, labels)
         if "eval" in labels:
-            sources["eval"] = _unseen(sources["eval"], scored, whole, set(split))
+            sources["eval"] = without_trained_labels(sources["eval"], scored, whole, set(split))
         if rest:
             sources["target"] = Joined(rest, sources["target"]) if "target" in sources else rest
         elif target_is_optional and "target" in labels:
