@@ -22,7 +22,9 @@ lint: $(READY_TO_TEST)
 	$(BIN)/mypy
 
 benchmark: $(READY)
-	$(BIN)/python benchmarks/convolution.py
+	$(BIN)/python benchmarks/networks.py
+	$(BIN)/python benchmarks/pipeline.py
+	$(BIN)/python benchmarks/commands.py
 
 # Needs uv. It keeps the versions that are locked, unless pyproject.toml rules them out.
 lock:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dcjax.data.depth_files import read_depth, write_depth
     from dcjax.data.images import read_image
     from dcjax.data.inspection import inspect
+    from dcjax.data.packing import pack
     from dcjax.data.projecting import project_folder
     from dcjax.errors import InputError
     from dcjax.evaluation.metrics import depth_metrics
@@ -31,6 +32,7 @@ _HOMES = {
     "export": "inference.export",
     "inspect": "data.inspection",
     "load": "inference.model_folder",
+    "pack": "data.packing",
     "project": "geometry.calibration",
     "project_folder": "data.projecting",
     "proxy_scores": "evaluation.proxy",
@@ -51,6 +53,7 @@ __all__ = [
     "load",
     "methods",
     "networks",
+    "pack",
     "project",
     "project_folder",
     "proxy_scores",

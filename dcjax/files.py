@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,17 +14,25 @@ StrPath = str | os.PathLike[str]
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a file to write, which becomes `path` if all goes well."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+def writing(path: Path) -> Iterator[None]:
+    """Tells a full disk or a read-only folder by the name of what was to be written."""
     try:
-        yield partial
-        partial.replace(path)
+        yield
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a file or folder to make, which becomes `path` if all goes well."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with writing(path):
+            yield partial
+            partial.replace(path)
     finally:
         with contextlib.suppress(OSError):
-            partial.unlink()
+            shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
 
 
 def write_atomically(path: Path, content: bytes, *, parents: bool = False) -> None:
@@ -37,12 +46,14 @@ def write_json(path: Path, value: Any) -> None:
     write_atomically(path, (json.dumps(value, indent=2) + "\n").encode())
 
 
-def read_versioned_json(path: Path, version: int) -> dict[str, Any]:
+def read_versioned_json(path: Path, version: int, limit: int = 1_000_000) -> dict[str, Any]:
     """Reads a JSON object whose `format_version` must be one that this release knows."""
     try:
+        if path.stat().st_size > limit:
+            raise ValueError(f"larger than the limit of {limit:,} bytes")
         value = json.loads(path.read_bytes())
         found = value["format_version"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{path}: not a readable dcjax file ({error})") from error
     if found != version:
         raise InputError(f"{path}: format version {found}; this dcjax reads {version}. Upgrade it.")

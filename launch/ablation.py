@@ -8,13 +8,12 @@ each seed, every variant starts from one Stage I and takes the same steps. Run i
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from ml_collections import ConfigDict
-from study import Results, parser, run_study
+from study import Results, Variants, after_stage_one, parser, run_study
 
 import dcjax
-from dcjax.console import progress, say
+from dcjax.console import progress
 from dcjax.data.images import encode_png
 from dcjax.data.simulated import SimulatedSource
 from dcjax.files import write_atomically
@@ -24,7 +23,7 @@ from dcjax.simulator.rig import Rig
 
 # Folder, title, and what differs from a Stage II with the paper's losses and weights. Optimiser,
 # schedule and momentum are those of sim_kitti, which suit so short a run.
-VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
+VARIANTS: Variants = {
     "control": ("Source only, equal steps (control)", {"stage2.method": "supervised"}),
     "points": ("Eq. 23 alone", {"stage2.confidence": "uniform", "stage2.pseudo_weight": 0.0}),
     "uniform": ("Plain student and teacher", {"stage2.confidence": "uniform"}),
@@ -71,26 +70,15 @@ def make_config(options: argparse.Namespace, seed: int) -> ConfigDict:
     config.data.target.root, config.data.eval.root = options.target, options.eval
     config.stage1.steps, config.stage2.steps = options.steps
     config.stage2.optimizer.learning_rate = 1e-3
-    config.stage2.update(supervised_weight=2.0, points_weight=2.0, withhold=0.0, tolerance=0.0)
+    config.stage2.update(supervised_weight=2.0, points_weight=2.0, withhold=0.0)
+    config.stage2.update(parallax=0.0, points_loss="l1", pseudo_weight=1.0)
     return config
 
 
 def run_seed(options: argparse.Namespace, seed: int, folder: Path) -> Results:
     render_source(options.workdir / "source", options.frames)
-    config = make_config(options, seed)
-    config.stage2.steps = 0
-    say(f"Seed {seed}: Stage I")
-    results = dcjax.train(config, folder / "stage1").results
-    results["Stage I"] = results.pop("After Stage I")
-    for name in options.variants:
-        title, settings = VARIANTS[name]
-        config = make_config(options, seed)
-        config.initial_model = str(folder / "stage1")
-        config.stage1.steps = 0
-        config.update_from_flattened_dict(settings)
-        say(f"Seed {seed}: {title}")
-        *_, results[title] = dcjax.train(config, folder / name).results.values()
-    return results
+    variants = {name: VARIANTS[name] for name in options.variants}
+    return after_stage_one(make_config(options, seed), folder, variants)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,23 @@
 """What the studies in this folder share: their flags, the loop over seeds, and the table."""
 
 import argparse
+import copy
 import statistics
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
+from ml_collections import ConfigDict
 
 import dcjax
+from dcjax.cli.options import prepare_jax
+from dcjax.console import say
 from dcjax.evaluation.tables import print_rows
 from dcjax.files import write_json
 
 Results = dict[str, dict[str, float]]
+Variants = dict[str, tuple[str, dict[str, Any]]]  # By folder: a title, and settings.
 
 
 def parser(description: str, workdir: str, variants: Sequence[str]) -> argparse.ArgumentParser:
@@ -22,6 +26,22 @@ def parser(description: str, workdir: str, variants: Sequence[str]) -> argparse.
     flags.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     flags.add_argument("--variants", nargs="*", choices=variants, default=list(variants))
     return flags
+
+
+def after_stage_one(config: ConfigDict, folder: Path, variants: Variants) -> Results:
+    """Trains the config's Stage I once, and from there each variant of its Stage II."""
+    first = copy.deepcopy(config)
+    first.stage2 = dcjax.config.base_config().stage2
+    first.stage2.epochs = 0
+    results = dcjax.train(first, folder / "stage1").results
+    results["Stage I"] = results.pop("After Stage I")
+    for name, (title, settings) in variants.items():
+        second = copy.deepcopy(config)
+        second.initial_model, second.stage1.steps = str(folder / "stage1"), 0
+        second.update_from_flattened_dict(settings)
+        say(f"Seed {config.seed}: {title}")
+        *_, results[title] = dcjax.train(second, folder / name).results.values()
+    return results
 
 
 def summary(by_seed: list[Results]) -> list[list[str]]:
@@ -35,8 +55,7 @@ def summary(by_seed: list[Results]) -> list[list[str]]:
 
 
 def run_study(options: Any, run_seed: Callable[[Any, int, Path], Results]) -> None:
-    # Seeds share their compiled steps.
-    jax.config.update("jax_compilation_cache_dir", str(options.workdir / "compiled"))
+    prepare_jax()
     try:
         by_seed = [run_seed(options, n, options.workdir / f"seed{n}") for n in options.seeds]
     except dcjax.InputError as error:

@@ -6,8 +6,9 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from helpers import ROOT, make_carla, make_folder, make_kitti, make_nyu, make_vkitti
+from helpers import ROOT, make_carla, make_folder, make_kitti, make_nyu, make_vkitti, quick_config
 
+import dcjax
 from dcjax.cli import main
 
 
@@ -16,7 +17,7 @@ def compilation_cache(tmp_path_factory):
     """Many tests compile the same steps. The cache is new in every run of the tests."""
     folder = str(tmp_path_factory.mktemp("compiled"))
     jax.config.update("jax_compilation_cache_dir", folder)
-    # On such small arrays, optimising takes far longer than it saves. Subprocesses do optimise.
+    # On such small arrays, optimising takes far longer than it saves.
     jax.config.update("jax_disable_most_optimizations", jax.default_backend() == "cpu")
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     return folder
@@ -56,6 +57,13 @@ def trees(tmp_path_factory):
     return {name: make(root / name) for name, make in makers.items()}
 
 
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """The run of `quick_config`."""
+    dcjax.train(quick_config(), workdir := tmp_path_factory.mktemp("run"))
+    return workdir
+
+
 @pytest.fixture
 def cli(capsys):
     """Runs `dcjax ARGUMENTS` and returns what it printed. Bad input raises SystemExit."""
@@ -71,8 +79,9 @@ def cli(capsys):
 def python(compilation_cache):
     """Starts a new interpreter in the checkout, with as many virtual devices as asked."""
 
-    def start(*arguments, devices=1):
+    def start(*arguments, devices=1, optimised=False):
         settings = {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+        settings["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(not optimised)
         return subprocess.Popen(
             [sys.executable, *map(str, arguments)],
             cwd=ROOT,

@@ -19,6 +19,7 @@ from dcjax.training.checkpoints import Checkpoints
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "examples" / "own_network.py"
+STORED = ROOT / "tests" / "stored"
 DRIVE = "2011_09_26_drive_0001_sync"
 
 

@@ -1,5 +1,7 @@
 """The model that ships in the package."""
 
+import shutil
+
 import jax
 import numpy as np
 import pytest
@@ -14,9 +16,11 @@ from dcjax.data.sparsifiers import Sparsifier, random_points
 from dcjax.networks.neighbours import closest_points
 
 
-def test_it_is_small_and_what_its_config_builds():
+def test_it_is_small_and_what_its_config_builds(tmp_path):
     assert sum(path.stat().st_size for path in (ROOT / "dcjax/bundled").iterdir()) < 3e6
-    model, job = dcjax.load(), build_job(load_config("bundled"))
+    # The tensors of a copy are checked.
+    model = dcjax.load(shutil.copytree(ROOT / "dcjax/bundled", tmp_path / "copy"))
+    job = build_job(load_config("bundled"))
     assert (model.network, model.plugin) == (job.task.network, job.plugin)
     assert model.origin["step"] == sum(phase.steps for phase in job.phases)
     frames = [job.sources["source"][index] for index in range(3)]

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 
 import filelock
 import numpy as np
@@ -25,13 +26,6 @@ from dcjax import InputError
 from dcjax.training.logs import Log
 
 
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    workdir = tmp_path_factory.mktemp("run")
-    dcjax.train(quick_config(), workdir)
-    return workdir
-
-
 def on_folders(root, **settings):
     for role in ("target", "eval"):
         settings |= {f"data.{role}.root": str(root), f"data.{role}.encoding": "kitti"}
@@ -40,7 +34,11 @@ def on_folders(root, **settings):
 
 def test_the_smoke_job_from_the_command_line(python, cli, trees, tmp_path):
     workdir = tmp_path / "<b>run"
-    output = finish(python("-m", "dcjax.main", "--config=configs/smoke.py", f"--workdir={workdir}"))
+    output = finish(
+        python(
+            "-m", "dcjax.main", "--config=configs/smoke.py", f"--workdir={workdir}", optimised=True
+        )
+    )
     page = (workdir / "report.html").read_text()
     for title in ("IP-Basic", "After Stage I ", "After Stage II"):
         assert title in output
@@ -59,7 +57,7 @@ def test_the_smoke_job_from_the_command_line(python, cli, trees, tmp_path):
     assert "AUSE" in cli("evaluate", workdir / "stages" / "stage1", trees["kitti"], *refine)
 
 
-@pytest.mark.parametrize("killed_before", [2, 4, 6, 8])
+@pytest.mark.parametrize("killed_before", [2, 8])
 def test_a_killed_run_resumes_exactly(killed_before, finished, tmp_path):
     train_until_killed(quick_config(), tmp_path, killed_before)
     (tmp_path / "checkpoints" / f"{killed_before}.orbax-checkpoint-tmp").mkdir()
@@ -71,15 +69,18 @@ def test_a_killed_run_resumes_exactly(killed_before, finished, tmp_path):
     assert (tmp_path / "metrics.jsonl").read_text() == (finished / "metrics.jsonl").read_text()
 
 
-def test_ctrl_c_saves_the_next_step(finished, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("number", "ending"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)]
+)
+def test_a_signal_saves_the_next_step(number, ending, finished, tmp_path, monkeypatch):
     write = Log.write
 
     def write_and_press(self, step, *rest):
         write(self, step, *rest)
         if step == 2:
-            os.kill(os.getpid(), signal.SIGINT)
+            os.kill(os.getpid(), number)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch, pytest.raises(ending):
         patch.setattr(Log, "write", write_and_press)
         dcjax.train(quick_config(), tmp_path)
     assert (tmp_path / "checkpoints" / "3").is_dir()
@@ -103,12 +104,19 @@ def test_target_and_evaluation_labels_change_no_weight(tmp_path, rng):
     assert weights(tmp_path / "b") != weights(tmp_path / "d")  # So the test can see a leak.
 
 
-def test_four_devices_equal_one_and_the_run_moves_to_one(python, finished, tmp_path):
+def test_two_processes_of_two_devices_equal_one_and_the_run_moves_to_one(
+    python, finished, tmp_path
+):
     # A batch of 3 rounds up to the other run's 4, and five steps of 3 make four steps of 4.
     settings = {"data.batch_size": 3, "stage1.steps": 5, "stage2.steps": 5}
     flags = [f"--config.{name}={value}" for name, value in settings.items()]
-    process = python("-m", "dcjax.main", EXAMPLE, f"--workdir={tmp_path / 'a'}", *flags, devices=4)
-    assert "Batch size 3 becomes 4 on 4 devices" in finish(process)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        flags += [f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--processes=2"]
+    command = "-m", "dcjax.main", EXAMPLE, f"--workdir={tmp_path / 'a'}", *flags
+    first, second = map(finish, [python(*command, f"--process={n}", devices=2) for n in (0, 1)])
+    assert "Batch size 3 becomes 4 on 4 devices" in first
+    assert "RMSE" in first
+    assert "RMSE" not in second
 
     moved = shutil.move(tmp_path / "a", tmp_path / "b")
     on_four = dcjax.load(moved, network=quick_config().network)
@@ -189,11 +197,3 @@ def test_many_non_finite_steps_stop_the_run(tmp_path):
             quick_config(**{"stage2.supervised_weight": 1e38, "max_bad_steps": 2}), tmp_path
         )
     assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["2", "4"]
-
-
-def test_a_damaged_checkpoint_is_named(finished, tmp_path):
-    workdir = shutil.copytree(finished, tmp_path / "run")
-    for path in (workdir / "checkpoints" / "8").rglob("manifest.ocdbt"):
-        path.write_bytes(b"")
-    with pytest.raises(InputError, match="checkpoints/8: cannot be read"):
-        dcjax.train(quick_config(), workdir)

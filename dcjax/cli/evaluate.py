@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dcjax.cli.options import ENCODING_HELP, SPLITS, add_own_network, own_network
+from dcjax.cli.options import ENCODING_HELP, SPLITS, add_own_network, own_network, prepare_jax
 from dcjax.errors import InputError
 
 if TYPE_CHECKING:
@@ -86,6 +86,7 @@ def _check_outputs(options: argparse.Namespace) -> None:
 
 def run(options: argparse.Namespace) -> None:
     _check_outputs(options)
+    prepare_jax()
     from dcjax.config import base_config
     from dcjax.config.sources import open_files, with_fixed_points
     from dcjax.console import say

@@ -3,11 +3,38 @@
 import argparse
 from typing import TYPE_CHECKING
 
+from dcjax.errors import InputError
+
 if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
     from dcjax.networks import Network
 
+_PREFIX = "--config."
 SPLITS = "val_selection", "val", "train", "test"
 ENCODING_HELP = "of a plain folder's depth files: kitti, mm, cm, vkitti, carla or m"
+
+
+def prepare_jax() -> None:
+    """Settings for the whole process, which only a command may make."""
+    from dcjax import runtime
+
+    runtime.keep_freed_memory()
+    runtime.cache_compilations()
+
+
+def changed_config(name: str, arguments: list[str]) -> "ConfigDict":
+    """A config, with the settings of any `--config.NAME=VALUE`."""
+    from dcjax.config.loading import load_config, override
+
+    settings = {}
+    for argument in arguments:
+        setting, equals, value = argument.removeprefix(_PREFIX).partition("=")
+        if not argument.startswith(_PREFIX) or not equals:
+            raise InputError(f"cannot read {argument!r}; write settings as --config.NAME=VALUE")
+        settings[setting] = value
+    override(config := load_config(name), settings)
+    return config
 
 
 def add_own_network(parser: argparse.ArgumentParser) -> None:

@@ -3,9 +3,8 @@
 import argparse
 from typing import Any
 
+from dcjax.cli.options import changed_config, prepare_jax
 from dcjax.errors import InputError
-
-_PREFIX = "--config."
 
 
 def register(commands: Any) -> None:
@@ -19,38 +18,45 @@ def register(commands: Any) -> None:
     parser.add_argument("name", nargs="?", help="a built-in config's name, or a config file")
     parser.add_argument("--config", help="the same, as a flag")
     parser.add_argument("--workdir", help="the run's folder (default: runs/<config name>)")
+    hosts = parser.add_argument_group("several hosts, each of which runs the same command")
+    hosts.add_argument("--coordinator", help="the first's HOST:PORT; auto for Slurm or TPUs")
+    hosts.add_argument("--processes", type=int, help="how many there are")
+    hosts.add_argument("--process", type=int, help="which this one is, from 0")
     parser.set_defaults(run=run, settings=[])
 
 
-def _settings(arguments: list[str]) -> dict[str, str]:
-    settings = {}
-    for argument in arguments:
-        name, equals, value = argument.removeprefix(_PREFIX).partition("=")
-        if not argument.startswith(_PREFIX) or not equals:
-            raise InputError(f"cannot read {argument!r}; write settings as --config.NAME=VALUE")
-        settings[name] = value
-    return settings
+def _join(options: argparse.Namespace) -> None:
+    from dcjax.training.hosts import join
+
+    numbers = options.processes, options.process
+    if options.coordinator != "auto" and (None in numbers or not options.coordinator):
+        raise InputError("give --coordinator, --processes and --process together")
+    join(options.coordinator, *numbers)
 
 
 def run(options: argparse.Namespace) -> None:
-    from dcjax.config.loading import load_config, locate, override
+    from dcjax.config.loading import locate
 
-    settings = _settings(options.settings)
     if bool(options.name) == bool(options.config):
         raise InputError("name one config, such as quickstart or --config=configs/quickstart.py")
+    prepare_jax()
+    if options.coordinator or options.processes or options.process:
+        _join(options)
     name = options.name or options.config
-    config = load_config(name)
-    override(config, settings)
+    config = changed_config(name, options.settings)
     path, variant = locate(name)
     workdir = options.workdir or f"runs/{path.stem}{variant and '_'}{variant}"
 
     from dcjax.config.job import train
     from dcjax.evaluation import tables
+    from dcjax.training.hosts import is_first
 
     try:
         finished = train(config, workdir)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("Run the same command again to resume.") from None
+    if not is_first():
+        return
     if finished.results:
         tables.print_results(finished.results)
         if not config.data.eval.root:

@@ -65,9 +65,11 @@ _RULES: dict[str, Rule] = {
     "*.simulator.scene": _one_of((*SCENES, "assorted")),
     "*seed": (lambda seed: 0 <= seed < 2**31, "between 0 and 2147483647"),
     "plugin.kind": _one_of((*PLUGIN_KINDS, "none")),
+    "precision": _one_of(("auto", "float32", "mixed")),
     "loss": _one_of(LOSSES),
     "stage2.method": _one_of(METHODS),
     "stage2.confidence": _one_of(CONFIDENCES),
+    "stage2.points_loss": _one_of(("l1", "labels")),
     "stage2.refinement": _one_of(REFINEMENTS),
     "*.layout": _one_of(LAYOUTS),
     "*.pattern": _one_of(("", *PATTERNS)),
@@ -90,6 +92,7 @@ _RULES: dict[str, Rule] = {
         ["beta", "plugin.width", "plugin.heads", "plugin.layers", "*.simulator.focal"], _POSITIVE
     ),
     **dict.fromkeys(["data.batch_size", "data.threads", "log_every", "max_bad_steps"], _POSITIVE),
+    "accumulate": _POSITIVE,
 }
 
 

@@ -11,7 +11,7 @@ _KITTI_MOUNTS = (0.06, 0.25, -0.27), (-0.47, 0.25, -0.27)
 def _data(split: str) -> dict[str, Any]:
     return {
         "root": "",  # A data set or a plain folder. It takes the simulator's place.
-        # auto, folder, kitti, vkitti, carla, nyu or tfds. A plain folder may stand in for any.
+        # auto, folder, pack, kitti, vkitti, carla, nyu or tfds. A folder or pack stands in for any.
         "layout": "auto",
         "encoding": "",  # Of a plain folder's depth files: kitti, mm, cm, vkitti, carla or m.
         "split": split,  # Of a data set: train, val, val_selection or test.
@@ -70,6 +70,10 @@ def base_config() -> ConfigDict:
         "beta": 1.0,  # Eq. 16, in 1/m.
         "style": True,  # Eq. 17 on source images, in both stages.
         "yardstick": "ip_basic",  # Scored beside the models: ip_basic or linear.
+        # Of training: float32, mixed (with bfloat16), or auto for mixed where it is faster.
+        "precision": "auto",
+        "rematerialise": False,  # Saves memory by computing all but the convolutions twice.
+        "accumulate": 1,  # Parts of a batch that run in turn, each with its own BatchNorm.
         "plugin": {
             "kind": "U",  # U, E, unet, vit or none.
             "width": 192,
@@ -127,6 +131,8 @@ def base_config() -> ConfigDict:
             "pseudo_weight": 1.0,  # w3.
             "withhold": 0.0,  # Share of target points hidden from the student, for Eq. 23.
             "tolerance": 0.0,  # Eq. 23 skips points this far (relative) from the teacher; 0: none.
+            "parallax": 0.0,  # The like in inverse depth, 1/m.
+            "points_loss": "l1",  # Of Eq. 23: l1, or labels for the same as `loss`.
             # For self_training alone, which also reads confidence, the weights and withhold.
             "rounds": 3,  # K of Algorithm 1.
             "student": FieldReference("", field_type=object),  # Like `network`; "" for the same.

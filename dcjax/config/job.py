@@ -24,13 +24,15 @@ from dcjax.inference.torch_import import imagenet_variables
 from dcjax.methods import SourceTask
 from dcjax.methods.stage import Tree
 from dcjax.networks import NETWORKS, DCPlugin, Network, Nlspn
+from dcjax.networks.precision import has_bfloat16
 from dcjax.training.job import Job
 from dcjax.training.run import Run, run_job
 from dcjax.training.run_folder import read_run
 
 # These may differ when a run resumes. What the paths lead to is compared instead.
 _PATHS = "*root", "initial_model", "imagenet"
-_FREE = *_PATHS, "data.threads", "data.cache_gb", "data.accept_changes", "*_every", "max_bad_steps"
+_RESOURCES = "data.threads", "data.cache_gb", "precision", "rematerialise"
+_FREE = *_PATHS, *_RESOURCES, "data.accept_changes", "*_every", "max_bad_steps"
 _CUT = "crop", "rows", "flip", "rotation", "zoom", "jitter", "centred", "follow_points"
 
 
@@ -78,12 +80,19 @@ def _initial_variables(
     return initial
 
 
-def _global_batch(wanted: int) -> int:
+def _global_batch(wanted: int, parts: int) -> int:
     devices = jax.device_count()
-    batch = math.ceil(wanted / devices) * devices
+    batch = math.ceil(wanted / (devices * parts)) * devices * parts
     if batch != wanted:
-        say(f"Batch size {wanted} becomes {batch} on {devices} devices; the epochs stay the same.")
+        shared = f"on {devices} devices" + f" in {parts} parts" * (parts > 1)
+        say(f"Batch size {wanted} becomes {batch} {shared}; the epochs stay the same.")
     return batch
+
+
+def _is_mixed(config: ConfigDict) -> bool:
+    # Only its author knows in which layers a user's own network carries depth.
+    ours = isinstance(config.network, str) and isinstance(config.stage2.student, str)
+    return config.precision == "mixed" or (config.precision == "auto" and ours and has_bfloat16())
 
 
 def build_job(config: ConfigDict, earlier: Mapping[str, Any] | None = None) -> Job:
@@ -102,14 +111,20 @@ def build_job(config: ConfigDict, earlier: Mapping[str, Any] | None = None) -> J
     sources, sparsifier, split, proxy = open_sources(data, labels)
     evaluation = sources.pop("eval", None)
 
-    batch_size = earlier["batch_size"] if earlier else _global_batch(data.batch_size)
+    parts = config.accumulate
+    batch_size = earlier["batch_size"] if earlier else _global_batch(data.batch_size, parts)
     sizes = {"steps_per_epoch": (data.epoch_frames or len(sources["source"])) / batch_size}
     if student:
         sizes["steps_per_target_epoch"] = len(sources["target"]) / batch_size
     sizes = {name: (earlier or sizes).get(name, size) for name, size in sizes.items()}
     loaded, origin = _starting_point(config, network, plugin)
     task = second_task = SourceTask(
-        network, config.style, config.loss, sizes["steps_per_epoch"], origin.get("epoch", 0.0)
+        network,
+        config.style,
+        config.loss,
+        sizes["steps_per_epoch"],
+        origin.get("epoch", 0.0),
+        config.rematerialise,
     )
     if student:
         second_task = dataclasses.replace(
@@ -134,6 +149,8 @@ def build_job(config: ConfigDict, earlier: Mapping[str, Any] | None = None) -> J
         sizes=sizes,
         augmentation=Augmentation(sparsifier=sparsifier, **{name: data[name] for name in _CUT}),
         batch_size=batch_size,
+        parts=parts,
+        mixed=_is_mixed(config),
         seed=config.seed,
         threads=data.threads,
         log_every=config.log_every,

@@ -1,6 +1,7 @@
 """From `config.stage1` and `config.stage2` to the phases of a job."""
 
 import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -55,18 +56,16 @@ def needs_target(config: ConfigDict, plugin: DCPlugin | None) -> bool:
 
 def _first(config: ConfigDict, task: SourceTask, plugin: DCPlugin | None, steps: int) -> Stage:
     settings = config.stage1
-    optimizer, rule = (
-        make_optimizer(steps, **settings.optimizer),
-        settings.plugin_optimizer.to_dict(),
-    )
+    make = functools.partial(make_optimizer, steps, config.accumulate)
+    optimizer, rule = make(**settings.optimizer), settings.plugin_optimizer.to_dict()
     if plugin is None:
         return Supervised(task=task, optimizer=optimizer)
     return CommonDomain(
         task=task,
         plugin=plugin,
         optimizer=optimizer,
-        plugin_optimizer=make_optimizer(steps, **rule),
-        discriminator_optimizer=make_optimizer(steps, **rule | {"name": "adam", "weight_decay": 0}),
+        plugin_optimizer=make(**rule),
+        discriminator_optimizer=make(**rule | {"name": "adam", "weight_decay": 0}),
         beta=config.beta,
         adversarial_weight=settings.adversarial_weight,
     )
@@ -78,7 +77,7 @@ def _second(config: ConfigDict, steps: int, **parts: Any) -> Stage:
     if scores and not parts["plugin"]:
         raise InputError("Stage II needs a plugin, unless config.stage2.confidence is uniform")
     offered = settings.to_dict() | parts | {"beta": config.beta, "round_steps": steps}
-    offered["optimizer"] = make_optimizer(steps, **settings.optimizer)
+    offered["optimizer"] = make_optimizer(steps, config.accumulate, **settings.optimizer)
     kind, _ = METHODS[settings.method]
     return kind(**{field.name: offered[field.name] for field in dataclasses.fields(kind)})
 

@@ -58,7 +58,8 @@ def open_files(settings: ConfigDict, *, labels: bool) -> FileSource | TfdsSource
     return source
 
 
-def _simulated(settings: ConfigDict, role: str, labels: bool) -> SimulatedSource:
+def simulated(settings: ConfigDict, role: str, labels: bool) -> SimulatedSource:
+    """The frames that a role's `simulator` settings describe."""
     rig = Rig(
         Camera(settings.size, settings.focal, settings.horizon),
         LOOKS[settings.look],
@@ -74,7 +75,7 @@ def _simulated(settings: ConfigDict, role: str, labels: bool) -> SimulatedSource
 def _open(data: ConfigDict, role: str, labels: bool) -> ListedSource:
     settings = data[role]
     if not settings.root:
-        return _simulated(settings.simulator, role, labels or bool(settings.sparsifier.pattern))
+        return simulated(settings.simulator, role, labels or bool(settings.sparsifier.pattern))
     with naming(f"config.data.{role}"):
         return open_files(settings, labels=labels)
 

@@ -10,7 +10,7 @@ from dcjax.data.source import Frame
 from dcjax.data.sparsifiers import random_points
 from dcjax.simulator.camera import LOOKS, Camera
 from dcjax.simulator.lidar import LIDARS
-from dcjax.simulator.rig import Rig
+from dcjax.simulator.rig import Rig, wobbled
 
 Rng = np.random.Generator
 _ROOMS = 0.25  # Their share of the frames.
@@ -32,18 +32,19 @@ def _street_rig(rig: Rig, rng: Rng) -> Rig:
     )
 
 
+def _with_stray_returns(frame: Frame, rng: Rng) -> Frame:
+    """A few pulses in a row end early, on a twig or in exhaust, which no label knows of."""
+    points, strays = np.argwhere(frame.sparse), np.full_like(frame.sparse, np.inf)
+    for row, column in rng.choice(points, len(points) // 900):
+        end = rng.normal((column, row), (10, 2)).astype(int).tolist()
+        depth = frame.sparse[row, column] * rng.uniform(0.15, 0.8)
+        cv2.line(strays, (int(column), int(row)), end, float(depth), 2)
+    return frame._replace(sparse=np.minimum(frame.sparse, strays))
+
+
 def _as_by_a_depth_camera(frame: Frame, rng: Rng) -> Frame:
     """A few hundred points of a room whose depth has soft edges, a little beside the image's."""
-    height, width = frame.sparse.shape
-    wobble = cv2.resize(rng.normal(0, 1.5, (8, 10, 2)), (width, height)) + rng.normal(0, 1, 2)
-    grid = (np.indices((width, height)).T + wobble).astype(np.float32)
-    depth = cv2.remap(
-        frame.label_map(),
-        grid[..., 0],
-        grid[..., 1],
-        cv2.INTER_LINEAR,
-        borderMode=cv2.BORDER_REPLICATE,
-    )
+    depth = wobbled(frame.label_map(), (1.8, 1.8), 32, cv2.INTER_LINEAR, rng)
     # Losses are in metres, so a room counts as much as a street only when it is as large.
     frame = frame._replace(depth=depth * np.float32(rng.choice([1, 4, 5, 6])))
     mask = random_points(round(550 * rng.lognormal(0, 0.4)))(frame, rng)
@@ -67,5 +68,5 @@ class AssortedSource(SimulatedSource):
             rig = _street_rig(self.rig, rng)
         scene = "room" if indoors else "street"
         frame = SimulatedSource(rig, self.frames, self.seed, self.name, True, scene)[index]
-        frame = _as_by_a_depth_camera(frame, rng) if indoors else frame
+        frame = _as_by_a_depth_camera(frame, rng) if indoors else _with_stray_returns(frame, rng)
         return frame._replace(name=self._name(index), depth=frame.depth if self.labels else None)

@@ -1,6 +1,7 @@
 """The one checked reader and writer of image files."""
 
 import warnings
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -11,6 +12,7 @@ from dcjax.errors import InputError
 from dcjax.files import StrPath
 
 MAX_PIXELS = 40_000_000  # Above 8K video, far above any rig's frames.
+MAX_BYTES = 10 * MAX_PIXELS  # Uncompressed, 16-bit colour with alpha takes 8 a pixel.
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm"})
 
 
@@ -27,6 +29,8 @@ def decode(path: StrPath, flags: int) -> np.ndarray:
             Image.open(path) as header,
         ):
             check_pixels(path, header.width * header.height)
+        if Path(path).stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: larger than the limit of {MAX_BYTES:,} bytes")
         # Unlike imread, imdecode takes any path on Windows and refuses a cut-off JPEG.
         image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
     except Image.DecompressionBombError as error:

@@ -8,8 +8,7 @@ import numpy as np
 
 from dcjax.batch_work import each
 from dcjax.data.file_source import FileSource, spread_over
-from dcjax.data.kitti import has_labels
-from dcjax.data.layouts import comes_with_input, find_layout, open_data
+from dcjax.data.layouts import comes_with_input, find_layout, has_labels, open_data
 from dcjax.data.source import ListedSource
 from dcjax.data.splits import recordings
 from dcjax.files import StrPath
@@ -84,7 +83,7 @@ def inspect(root: StrPath, *, encoding: str = "", split: str = "train", sample: 
     """
     root = Path(root).expanduser()
     layout, has_input = find_layout(root), comes_with_input(root)
-    labels = layout != "kitti" or has_labels(root, split)
+    labels = has_labels(root, layout, split)
     source = open_data(root, labels=labels, dense=not has_input, encoding=encoding, split=split)
     summary: Summary = {"layout": layout, "encoding": source.encoding, "rig": None, "unpaired": []}
     if isinstance(source, FileSource):

@@ -50,8 +50,7 @@ def _projected(root: Path, archive: str, split: str, kind: str) -> dict[str, str
     }
 
 
-def has_labels(root: Path, split: str) -> bool:
-    """False only for drives without their ground truth, which opening with labels refuses."""
+def has_ground_truth(root: Path, split: str) -> bool:
     pattern = f"{split}/*_sync/proj_depth/groundtruth"
     return split in _SELECTIONS or any(
         any(root.glob(p + pattern)) for p in ("", "data_depth_annotated/")

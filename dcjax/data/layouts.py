@@ -5,8 +5,9 @@ from pathlib import Path
 from dcjax.data.carla import is_carla, open_carla
 from dcjax.data.file_source import FileSource
 from dcjax.data.folder import has_input, is_folder, open_folder
-from dcjax.data.kitti import is_kitti, open_kitti
+from dcjax.data.kitti import has_ground_truth, is_kitti, open_kitti
 from dcjax.data.nyu import is_nyu, open_nyu
+from dcjax.data.packs import is_pack, open_pack, read_index
 from dcjax.data.tfds import TfdsSource, is_tfds
 from dcjax.data.vkitti import is_vkitti, open_vkitti
 from dcjax.errors import InputError
@@ -16,6 +17,7 @@ from dcjax.files import StrPath
 LAYOUTS = {
     "auto": "a folder with rgb/ and sparse/, or KITTI, Virtual KITTI, CARLA or NYUv2 as downloaded",
     "folder": "a folder with rgb/, sparse/ and, for labels, depth/",
+    "pack": "a folder that dcjax pack wrote",
     "kitti": (
         "KITTI depth completion: data_depth_velodyne.zip, data_depth_annotated.zip and "
         "data_depth_selection.zip from "
@@ -38,6 +40,10 @@ LAYOUTS = {
 
 def find_layout(root: Path, layout: str = "auto") -> str:
     """Which of `LAYOUTS` the folder has; `layout` is the one that is expected."""
+    if layout not in LAYOUTS:
+        raise InputError(f"unknown layout {layout!r}; choose from {', '.join(LAYOUTS)}")
+    if is_pack(root):
+        return "pack"
     if not root.is_dir():
         raise InputError(f"{root}: no such folder; expected {LAYOUTS[layout]}")
     tests = {"folder": is_folder, "kitti": is_kitti, "vkitti": is_vkitti, "carla": is_carla}
@@ -57,7 +63,14 @@ def find_layout(root: Path, layout: str = "auto") -> str:
 def comes_with_input(root: Path, layout: str = "auto") -> bool:
     """Whether it has sparse depth, and not only labels."""
     layout = find_layout(root, layout)
+    if layout == "pack":
+        return read_index(root)["has_input"]
     return layout == "kitti" or (layout == "folder" and has_input(root))
+
+
+def has_labels(root: Path, layout: str, split: str) -> bool:
+    """False only for KITTI's drives without their ground truth, which cannot open with labels."""
+    return layout != "kitti" or has_ground_truth(root, split)
 
 
 def open_data(
@@ -81,6 +94,8 @@ def open_data(
     layout = find_layout(root, layout)
     if layout == "folder":
         source = open_folder(root, encoding, labels=labels, images=images, dense=dense)
+    elif layout == "pack":
+        source = open_pack(root, split, labels=labels, images=images, dense=dense)
     elif layout == "kitti":
         raw = Path(raw_root).expanduser() if raw_root else None
         source = open_kitti(root, split, labels=labels, images=images, raw=raw)

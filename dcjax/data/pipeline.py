@@ -17,7 +17,7 @@ from dcjax.geometry.projection import move_points
 Rng = np.random.Generator
 Size = tuple[int, int]
 Arrays = dict[str, np.ndarray]
-_EXAMPLES = 2**40  # More than any run sees. Truly endless, batches of one overflow their length.
+_EXAMPLES = 2**40  # More than any run sees.
 _FEW_FRAMES = 32  # Grain's shuffle slows as sets shrink: 7 ms for each draw from three frames.
 
 
@@ -96,7 +96,7 @@ def make_example(frame: Frame, rng: Rng, augmentation: Augmentation, labelled: b
     scale = max(scale, crop[0] / height, crop[1] / width)
     rows, columns = round(crop[0] / scale), round(crop[1] / scale)
     top, left = _window(frame, (rows, columns), rng, augmentation)
-    direction = -1 if augmentation.flip and rng.random() < 0.5 else 1
+    mirrored = augmentation.flip and rng.random() < 0.5
 
     arrays = {"rgb": frame.rgb, "sparse": frame.sparse}
     if labelled:
@@ -110,7 +110,7 @@ def make_example(frame: Frame, rng: Rng, augmentation: Augmentation, labelled: b
         factors = 1 + augmentation.jitter * rng.uniform(-1, 1, 3).astype(np.float32)
         rgb = adjust_colours(arrays["rgb"] / np.float32(255), *factors)
         arrays["rgb"] = np.rint(255 * rgb).astype(np.uint8)
-    return {name: array[:, ::direction].copy() for name, array in arrays.items()}
+    return {name: cv2.flip(x, 1) if mirrored else x.copy() for name, x in arrays.items()}
 
 
 def _epochs(source: Source, seed: int) -> grain.MapDataset[Frame]:
@@ -131,10 +131,12 @@ def batches(
     batch_size: int,
     seed: int,
     labelled: Collection[str] = ("source",),
+    rows: range | None = None,
 ) -> grain.MapDataset[Batch]:
     """An endless data set whose element i is the batch of step i.
 
-    Each domain is shuffled anew in each of its own epochs, whichever others there are.
+    Each domain is shuffled anew in each of its own epochs, whichever others there are. With
+    `rows`, only those examples of each batch are read.
     """
 
     def stream(domain: str) -> grain.MapDataset:
@@ -144,10 +146,16 @@ def batches(
         crop = functools.partial(
             make_example, augmentation=augmentation, labelled=domain in labelled
         )
-        return frames.random_map(crop).batch(batch_size)
+        return frames.random_map(crop)
 
-    zipped = grain.experimental.ZipMapDataset([stream(domain) for domain in sources])
-    return zipped.map(lambda parts: dict(zip(sources, parts, strict=True)))
+    streams = {domain: stream(domain) for domain in sources}
+
+    def stack(examples: grain.MapDataset, step: int) -> Arrays:
+        drawn = [examples[step * batch_size + row] for row in rows or range(batch_size)]
+        return {name: np.stack([example[name] for example in drawn]) for name in drawn[0]}
+
+    steps = grain.MapDataset.range(_EXAMPLES // batch_size)
+    return steps.map(lambda step: {name: stack(part, step) for name, part in streams.items()})
 
 
 def read_ahead(

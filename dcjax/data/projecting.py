@@ -23,9 +23,9 @@ _ENCODING = "kitti"
 _SAMPLES = 5  # Frames that are read first, to find the image size and the beams.
 
 
-def _sparse(path: str, columns: int, camera: Calibration) -> np.ndarray:
+def _sparse(path: str, points: np.ndarray, camera: Calibration) -> tuple[np.ndarray, int]:
+    """The depth map of the scan in `path`, and how many points its encoding cannot hold."""
     assert camera.size is not None
-    points = read_points(path, columns)
     with naming(path):
         depth = project(points, camera.intrinsics, camera.lidar_to_camera, camera.size)
         fits = storable(depth, _ENCODING)
@@ -34,11 +34,7 @@ def _sparse(path: str, columns: int, camera: Calibration) -> np.ndarray:
                 f"its median depth is {np.median(depth[depth > 0]):.3g} m. Points must be in "
                 "metres, and the columns of a .bin must be float32 and counted right"
             )
-    if lost:
-        say(f"{path}: {lost} points beyond 256 m are left out")
-    if not len(points):
-        say(f"{path}: the scan is empty")
-    return depth * fits
+    return depth * fits, int(lost)
 
 
 def _survey(
@@ -52,12 +48,12 @@ def _survey(
             size = read_image(files.rgb).shape[:2]
             with naming(files.rgb):
                 found = calibration.undistorted(size, width)
-            _sparse(files.sparse, columns, found)
+            _sparse(files.sparse, scan := read_points(files.sparse, columns), found)
         except InputError as error:
             errors.append(error)
             continue
         camera = camera or found
-        scans.append(read_points(files.sparse, columns))
+        scans.append(scan)
     if camera is None:
         raise errors[0]
     return RigFile(camera, _ENCODING, find_beams(scans))
@@ -126,6 +122,9 @@ def project_folder(
         # One file describes all of the folder's frames, so none of another kind may remain.
         if others := {*out.glob("sparse/**/*.*")} - {*planned}:
             raise InputError(f"{out}: has frames of another calibration, such as {min(others)}")
+        # Removed first, or the old map of a frame that now fails would pass for a new one.
+        for files in frames:
+            (out / "sparse" / f"{files.name}.png").unlink(missing_ok=True)
         write_atomically(out / RIG_FILE, rig.encode(), parents=True)
 
     def work(files: FrameFiles) -> None:
@@ -135,7 +134,12 @@ def project_folder(
             if not _same_camera(calibration.undistorted(rgb.shape[:2], width), rig.calibration):
                 raise InputError(f"is {rgb.shape[1]}x{rgb.shape[0]}, unlike the other images")
         rgb = calibration.rectify(rgb, width)
-        sparse = _sparse(files.sparse, columns or 0, rig.calibration)
+        scan = read_points(files.sparse, columns or 0)
+        sparse, lost = _sparse(files.sparse, scan, rig.calibration)
+        if lost:
+            say(f"{files.sparse}: {lost} points beyond 256 m are left out")
+        if not len(scan):
+            say(f"{files.sparse}: the scan is empty")
         contents = [encode_png(rgb), encode_depth(sparse, _ENCODING)]
         if files.name in shown:
             contents.append(encode_jpeg(overlay(rgb, sparse)))

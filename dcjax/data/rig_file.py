@@ -43,7 +43,7 @@ def read_rig(folder: Path, encoding: str = "") -> RigFile | None:
     """The folder's rig, or None if it has no such file. It must not contradict an `encoding`."""
     if not (path := folder / RIG_FILE).is_file():
         return None
-    calibration, record = read_calibration(path), read_versioned_json(path, FORMAT_VERSION)
+    record, calibration = read_versioned_json(path, FORMAT_VERSION), read_calibration(path)
     try:
         if lidar := record.get("lidar"):
             angles = np.sort(np.array(lidar["elevations"], float).ravel())

@@ -15,20 +15,28 @@ MAX_BYTES = 1_000_000_000
 _DECLARED = re.compile(rb"^(?:POINTS|element vertex)[ \t]+(\d{1,30})", re.MULTILINE)
 
 
+def _check_count(points: int) -> None:
+    if points > MAX_POINTS:
+        raise ValueError(f"{points:,} points; the limit is {MAX_POINTS:,}")
+
+
 def _xyz(array: np.ndarray) -> np.ndarray:
     """From fields called x, y and z, or else from the first three columns."""
     if names := {name.lower(): name for name in array.dtype.names or ()}:
         if not {*"xyz"} <= names.keys():
             raise ValueError(f"no fields x, y and z among {', '.join(names)}")
+        _check_count(array.size)
         return np.stack([array[names[axis]].ravel() for axis in "xyz"], 1)
     if array.dtype.kind not in "fiu" or array.ndim < 2 or not 3 <= array.shape[-1] <= 64:
         raise ValueError(f"holds {array.dtype} {array.shape}, not one row of x, y, z per point")
+    _check_count(array.size // array.shape[-1])
     return array.reshape(-1, array.shape[-1])[:, :3]
 
 
 def _read_bin(path: Path, columns: int) -> np.ndarray:
     if columns < 3 or path.stat().st_size % (4 * columns):
         raise ValueError(f"its size does not fit float32 points of {columns} columns")
+    _check_count(path.stat().st_size // (4 * columns))
     values = np.fromfile(path, "<f4")
     # Many sizes fit several counts. But a scan's points follow each other closely, so the right
     # count repeats nearly the same numbers, where a wrong one mixes the columns.
@@ -75,14 +83,12 @@ def _read(path: Path, columns: int) -> np.ndarray:
     if suffix == ".npy":
         return _xyz(np.lib.format.open_memmap(path, mode="r"))
 
-    content = path.read_bytes()
-    if not (header := _DECLARED.search(content[:65536])):
+    if not (header := _DECLARED.search(np.fromfile(path, np.uint8, 65536).tobytes())):
         raise ValueError("its header states no number of points")
-    if (declared := int(header[1])) > MAX_POINTS:
-        raise ValueError(f"{declared:,} points; the limit is {MAX_POINTS:,}")
+    _check_count(declared := int(header[1]))
     if not declared:
         return np.empty((0, 3))
-    points = _read_pcd(content) if suffix == ".pcd" else _read_ply(content)
+    points = (_read_pcd if suffix == ".pcd" else _read_ply)(path.read_bytes())
     if len(points) != declared:
         raise ValueError(f"{len(points)} points, but its header states {declared}")
     return points
@@ -102,8 +108,6 @@ def read_points(path: StrPath, columns: int = 4) -> np.ndarray:
     except Exception as error:  # The formats' libraries raise whatever their parsing meets.
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"{path}: not a readable point cloud: {cause}") from error
-    if len(points) > MAX_POINTS:
-        raise InputError(f"{path}: {len(points):,} points; the limit is {MAX_POINTS:,}")
     with np.errstate(all="ignore"):
         x, y, z = (points := np.asarray(points, np.float32)).T
         size = np.abs(x) + np.abs(y) + np.abs(z)

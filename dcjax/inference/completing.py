@@ -60,41 +60,6 @@ def _encode(
     return encode_ply(lift(depth * kept, frame.intrinsics), frame.rgb[kept])
 
 
-def _complete_source(
-    model: Model,
-    source: FileSource,
-    out: Path,
-    *,
-    outputs: Collection[str],
-    encoding: str,
-    min_confidence: float,
-    calibration: Calibration | None,
-    overwrite: bool,
-) -> Outcome:
-    """Writes `outputs` for every frame, with depth in `encoding`."""
-    suffix = ".npy" if encoding == "m" else ".png"
-    paths = [_paths(out, files.name, outputs, suffix) for files in source.frames]
-    inputs = (path for _, *files in source.frames for path in files if path)
-    check_outputs((path for frame in paths for path in frame.values()), overwrite, inputs)
-    # One frame at a time has the processor or the device, while the others are read and written.
-    computing = threading.Lock()
-
-    def work(index: int) -> None:
-        frame = source[index]
-        if not frame.sparse.any():
-            raise InputError(f"{source.frames[index].sparse}: has no measured point, so no scale")
-        if calibration and calibration.size not in (None, frame.sparse.shape):
-            raise InputError(f"{source.frames[index].sparse}: not of the calibration's size")
-        with computing:
-            result = model.complete(frame.rgb, frame.sparse)
-        contents = {k: _encode(k, frame, result, encoding, min_confidence) for k in outputs}
-        for kind, content in contents.items():
-            write_atomically(paths[index][kind], content, parents=True)
-
-    failures: list[str] = []
-    return Outcome(len(list(each("Completing", work, range(len(source)), failures))), failures)
-
-
 def _open(data: Path, sparse: Path | None, encoding: str, split: str) -> FileSource:
     if sparse is None:
         if data.is_file():
@@ -170,13 +135,25 @@ def complete_files(
         len(source) > 1 or (encoding == "m") != (out.suffix.lower() == ".npy")
     ):
         raise InputError(f"{out}: cannot hold {len(source)} frame(s) as {encoding}; name a folder")
-    return _complete_source(
-        model,
-        source,
-        out,
-        outputs=outputs,
-        encoding=encoding,
-        min_confidence=min_confidence,
-        calibration=camera,
-        overwrite=overwrite,
-    )
+
+    suffix = ".npy" if encoding == "m" else ".png"
+    paths = [_paths(out, files.name, outputs, suffix) for files in source.frames]
+    inputs = (path for _, *files in source.frames for path in files if path)
+    check_outputs((path for frame in paths for path in frame.values()), overwrite, inputs)
+    # One frame at a time has the processor or the device, while the others are read and written.
+    computing = threading.Lock()
+
+    def work(index: int) -> None:
+        frame = source[index]
+        if not frame.sparse.any():
+            raise InputError(f"{source.frames[index].sparse}: has no measured point, so no scale")
+        if camera and camera.size not in (None, frame.sparse.shape):
+            raise InputError(f"{source.frames[index].sparse}: not of the calibration's size")
+        with computing:
+            result = model.complete(frame.rgb, frame.sparse)
+        contents = {k: _encode(k, frame, result, encoding, min_confidence) for k in outputs}
+        for kind, content in contents.items():
+            write_atomically(paths[index][kind], content, parents=True)
+
+    failures: list[str] = []
+    return Outcome(len(list(each("Completing", work, range(len(source)), failures))), failures)

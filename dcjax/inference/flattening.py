@@ -26,7 +26,7 @@ def _apply(equation: Any, inputs: list[Any]) -> Sequence[Any]:
         inputs = [array for array in inputs if array.size]
     if name in _CALLS:
         return _evaluate(params[_CALLS[name]], inputs)
-    if name == "optimization_barrier":
+    if name in ("optimization_barrier", "name"):
         return inputs
     if name == "platform_index":
         return [None]

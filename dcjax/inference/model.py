@@ -17,10 +17,12 @@ from dcjax.data.images import check_pixels
 from dcjax.data.source import Frame
 from dcjax.errors import InputError
 from dcjax.inference.support import support
+from dcjax.inference.traces import remembered
 from dcjax.methods.confidence import predict_twice, refine_confidence
 from dcjax.methods.stage import Tree, unit_rgb
 from dcjax.methods.style import transfer_style
-from dcjax.networks import DCPlugin, Network
+from dcjax.networks import NETWORKS, DCPlugin, Network
+from dcjax.runtime import compiler_options
 
 
 class Completion(NamedTuple):
@@ -106,17 +108,17 @@ class ClassicalModel(Model):
         return _finish(sparse, self.method(sparse), 1.0)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
 def _predict(
     network: Network,
     plugin: DCPlugin | None,
     variables: Tree,
     rgb: Array,
     sparse: Array,
-    style: Array | None,
+    style: Any,
 ) -> tuple[Array, Array]:
     def complete(rgb: Array, sparse: Array) -> Array:
-        depth = network.bind(variables["network"])(rgb, sparse, train=False).depth
+        scale = network.frame_scale(sparse)
+        depth = network.bind(variables["network"])(rgb, scale * sparse, train=False).depth / scale
         # An unbounded network can dip to zero, which reads as missing and ruins inverse errors.
         return jnp.maximum(depth, jnp.min(sparse, where=sparse > 0, initial=jnp.inf) / 2)
 
@@ -133,6 +135,16 @@ def _predict(
     if style is not None:
         confidence = refine_confidence(confidence, depth, second, 0.5 if plugin else 0.0)
     return _finish(sparse[0], depth[0], confidence[0])
+
+
+@functools.lru_cache(64)
+def _compiled(
+    network: Network, plugin: DCPlugin | None, structure: Any, shapes: tuple, _precision: Any
+) -> Callable[..., tuple[Array, Array]]:
+    predict: Callable[..., Any] = functools.partial(_predict, network, plugin)
+    if network in NETWORKS.values():  # The code of any other could change unseen.
+        predict = remembered(predict, repr((network, plugin)), *structure.unflatten(shapes))
+    return jax.jit(predict, compiler_options=compiler_options())
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -167,4 +179,9 @@ class TrainedModel(Model):
         """`complete` for one frame as a JAX function, without its checks and its warning."""
         return _predict(self.network, self.plugin, self.variables, rgb, sparse, self.style)
 
-    _complete_frame = trace
+    def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> tuple[Any, Any]:
+        arguments = self.variables, rgb, sparse, self.style
+        leaves, structure = jax.tree.flatten(arguments)
+        shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+        precision = jax.config.values["jax_default_matmul_precision"]
+        return _compiled(self.network, self.plugin, structure, shapes, precision)(*arguments)

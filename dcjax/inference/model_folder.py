@@ -24,6 +24,8 @@ FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 RUN_RECORD = "run.json"
 BUNDLED = "bundled"  # The name of the model in the package, and of its folder there.
+_BUNDLED_FOLDER = Path(__file__).parents[1] / BUNDLED
+_MAX_LEVELS, _MAX_LAYERS = 10, 100
 _CLASSES: dict[str, type[nn.Module]] = {type(n).__name__: type(n) for n in NETWORKS.values()}
 
 
@@ -43,6 +45,10 @@ def describe(module: nn.Module) -> dict[str, Any]:
 
 def _build(kind: type[nn.Module], description: Mapping[str, Any]) -> Any:
     options = description["options"].items()
+    for name, value in options:
+        # Tracing takes as long as these say, before any weight is compared.
+        if np.size(value) > _MAX_LEVELS or (name in ("layers", "times") and value > _MAX_LAYERS):
+            raise ValueError(f"{name} is beyond the limit")
     return kind(**{name: tuple(v) if isinstance(v, list) else v for name, v in options})
 
 
@@ -86,7 +92,7 @@ def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
     """Opens a model folder, the final model of a run folder, or the bundled model."""
     folder = Path(path).expanduser()
     if str(path) == BUNDLED and not _holds_model_or_run(folder):
-        folder = Path(__file__).parents[1] / BUNDLED
+        folder = _BUNDLED_FOLDER
     if (folder / "model" / DESCRIPTION).is_file():
         folder /= "model"
     if not (folder / DESCRIPTION).is_file():
@@ -97,24 +103,26 @@ def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
     description = read_versioned_json(folder / DESCRIPTION, FORMAT_VERSION)
     try:
         name = description["network"]["class"]
-        built = network or (name in _CLASSES and _build(_CLASSES[name], description["network"]))
+        stored = _build(_CLASSES[name], description["network"]) if name in _CLASSES else None
         plugin = description["plugin"] and _build(DCPlugin, description["plugin"])
-    except (AttributeError, KeyError, TypeError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{folder / DESCRIPTION}: a field is missing or wrong ({error})"
         ) from error
-    if not built:
+    if not (built := network or stored):
         # Importing what a file names would run its author's code.
         raise InputError(f"{folder}: made with the network {name}; pass it as load(..., network=)")
-
-    if network and describe(network) != description["network"]:
-        raise InputError(
-            f"{folder}: holds the network {description['network']}, not {describe(built)}"
-        )
+    # Built anew, an earlier release's network has the defaults of any options added since.
+    if describe(built) != (held := describe(stored) if stored else description["network"]):
+        raise InputError(f"{folder}: holds the network {held}, not {describe(built)}")
 
     tensors = read_safetensors(folder / WEIGHTS)
-    shapes = traverse_util.flatten_dict(variable_shapes(built, plugin), sep="/")
-    check_tensors(folder / WEIGHTS, tensors, {name: leaf.shape for name, leaf in shapes.items()})
+    if folder != _BUNDLED_FOLDER:  # The tests check that one, which saves each user a second.
+        try:
+            shapes = traverse_util.flatten_dict(variable_shapes(built, plugin), sep="/")
+        except Exception as error:  # A module raises whatever its senseless option leads to.
+            raise InputError(f"{folder / DESCRIPTION}: its options make no network") from error
+        check_tensors(folder / WEIGHTS, tensors, {name: x.shape for name, x in shapes.items()})
     variables = jax.device_put(traverse_util.unflatten_dict(tensors, sep="/"))
     return TrainedModel(built, plugin, variables, description.get("origin", {}))
 

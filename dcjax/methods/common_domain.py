@@ -99,4 +99,4 @@ class CommonDomain:
                 total += self.adversarial_weight * fooling + telling  # Eq. 18
             return total, losses, statistics
 
-        return stage.descend(objective, state, self._optimizers)
+        return stage.descend(objective, state, self._optimizers, self.task.rematerialise)

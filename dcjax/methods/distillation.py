@@ -43,7 +43,7 @@ def distillation_loss(
     """
     grid = np.minimum(student.shape[1:3], teacher.shape[1:3]).tolist()
     ours, theirs = (
-        region_log_probabilities(_pool(features, *grid), regions, temperature)
+        region_log_probabilities(_pool(features.astype(jnp.float32), *grid), regions, temperature)
         for features in (student, lax.stop_gradient(teacher))
     )
     return jnp.sum(jnp.exp(theirs) * (theirs - ours), 1).mean()

@@ -144,4 +144,4 @@ class SelfTraining:
             total = jnp.stack(terms).sum()
             return total, losses | {"total": total}, statistics  # Eq. 8
 
-        return stage.descend(objective, state, {"student": self.optimizer})
+        return stage.descend(objective, state, {"student": self.optimizer}, self.task.rematerialise)

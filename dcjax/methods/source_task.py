@@ -36,6 +36,7 @@ class SourceTask:
         loss_name: "own" for the network's own loss, "berhu" or "l1".
         steps_per_epoch: For a network whose loss changes with the epoch.
         first_epoch: Epochs that its weights had been trained for before step 0.
+        rematerialise: Whether steps save memory by computing twice; see `descend`.
     """
 
     network: Network
@@ -43,6 +44,7 @@ class SourceTask:
     loss_name: str = "own"
     steps_per_epoch: float = 1.0
     first_epoch: float = 0.0
+    rematerialise: bool = False
 
     def epoch(self, step: Any) -> Any:
         return self.first_epoch + step / self.steps_per_epoch

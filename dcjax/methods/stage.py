@@ -11,6 +11,7 @@ from jax import Array
 
 from dcjax.data.source import Batch
 from dcjax.networks import DCPlugin, Network, Prediction
+from dcjax.networks.convolution import CONVOLVED
 
 if TYPE_CHECKING:
     from dcjax.methods.source_task import SourceTask
@@ -113,12 +114,16 @@ def start_optimizers(state: State, optimizers: Optimizers) -> State:
 
 
 def descend(
-    objective: Callable[..., tuple[Array, Metrics, Tree]], state: State, optimizers: Optimizers
+    objective: Callable[..., tuple[Array, Metrics, Tree]],
+    state: State,
+    optimizers: Optimizers,
+    rematerialise: bool = False,
 ) -> tuple[State, Metrics]:
     """One gradient step on each part of the state that `optimizers` names.
 
     `objective` takes those parts' variables by name, and returns the loss, metrics and the
-    student's new statistics.
+    student's new statistics. To `rematerialise` is to keep only the results of convolutions and
+    dense layers for the gradient, and compute the rest again.
     """
 
     def variables(params: dict[str, Tree]) -> dict[str, Tree]:
@@ -127,6 +132,14 @@ def descend(
     def loss(params: dict[str, Tree]) -> tuple[Array, tuple[Metrics, Tree]]:
         value, metrics, statistics = objective(**variables(params))
         return value, (metrics, statistics)
+
+    if rematerialise:
+        policies = jax.checkpoint_policies
+        convolved = policies.save_only_these_names(CONVOLVED)
+        kept = policies.save_from_both_policies(
+            convolved, policies.dots_with_no_batch_dims_saveable
+        )
+        loss = jax.checkpoint(loss, policy=kept)
 
     params, moments = {name: getattr(state, name)["params"] for name in optimizers}, {}
     gradients, (metrics, statistics) = jax.grad(loss, has_aux=True)(params)

@@ -31,4 +31,4 @@ class Supervised:
             loss = self.task.loss(prediction, batch["source"]["depth"], state.step)
             return loss, {"supervised": loss}, statistics
 
-        return stage.descend(objective, state, {"student": self.optimizer})
+        return stage.descend(objective, state, {"student": self.optimizer}, self.task.rematerialise)

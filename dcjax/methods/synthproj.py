@@ -58,4 +58,4 @@ class SynthProj:
             total = self.supervised_weight * supervised + self.points_weight * reliable
             return total, {"supervised": supervised, "points": reliable, "total": total}, statistics
 
-        return stage.descend(objective, state, {"student": self.optimizer})
+        return stage.descend(objective, state, {"student": self.optimizer}, self.task.rematerialise)

@@ -5,12 +5,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from dcjax.networks.precision import dense, has_fused_attention
+
 _QUERIES_AT_ONCE = 2048  # A KITTI frame's 1,673 tokens fit; larger images stay linear in memory.
 
 
 def attend(queries: Array, keys: Array, values: Array) -> Array:
     """Eqs. 6 and 8 per head, on (N, L, heads, C) each."""
     batch, length, heads, channels = queries.shape
+    if queries.dtype == jnp.bfloat16 and channels in range(8, 129, 8) and has_fused_attention():
+        return jax.nn.dot_product_attention(queries, keys, values, implementation="cudnn")
     if length <= _QUERIES_AT_ONCE:
         return jax.nn.dot_product_attention(queries, keys, values)
     blocks = jnp.pad(queries, [(0, 0), (0, -length % _QUERIES_AT_ONCE), (0, 0), (0, 0)])
@@ -35,9 +39,9 @@ class TransformerLayer(nn.Module):
         normed = nn.LayerNorm()(x)
         context = normed if image is None else nn.LayerNorm()(image)
         queries, keys, values = (
-            nn.Dense(width, name=name)(tokens).reshape(batch, length, self.heads, -1)
+            dense(tokens, width, name=name).reshape(batch, length, self.heads, -1)
             for name, tokens in (("query", normed), ("key", context), ("value", normed))
         )
-        x += nn.Dense(width, name="out")(attend(queries, keys, values).reshape(x.shape))
-        hidden = nn.gelu(nn.Dense(4 * width, name="expand")(nn.LayerNorm()(x)))
-        return x + nn.Dense(width, name="contract")(hidden)
+        x += dense(attend(queries, keys, values).reshape(x.shape), width, name="out")
+        hidden = nn.gelu(dense(nn.LayerNorm()(x), 4 * width, name="expand"))
+        return x + dense(hidden, width, name="contract")

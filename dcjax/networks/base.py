@@ -45,6 +45,11 @@ class Network(nn.Module):
         raise NotImplementedError
 
     @nn.nowrap
+    def frame_scale(self, sparse: Array) -> Array | float:
+        """What a model multiplies a whole frame's points (N, H, W) by, and divides its depth by."""
+        return 1.0
+
+    @nn.nowrap
     def side_weights(self, epoch: Array) -> tuple[Array | float, ...]:
         """What the leading side outputs, if they are depths, weigh in a loss beside depth's 1."""
         return ()

@@ -7,6 +7,7 @@ from jax import Array
 
 from dcjax.networks.base import Network, Prediction
 from dcjax.networks.compact import Compact
+from dcjax.networks.cues import scale_to
 from dcjax.networks.losses import absolute_and_squared
 from dcjax.networks.spread import Spread
 
@@ -20,11 +21,13 @@ class Cascade(Network):
         coarse: The widths of `Spread`.
         fine: Those of `Compact`.
         image_dropout: The share of training examples whose image is flat grey.
+        usual_depth: That of `Compact`.
     """
 
     coarse: tuple[int, ...] = (24, 32, 48)
     fine: tuple[int, ...] = (24, 32, 48, 48)
     image_dropout: float = 0.2
+    usual_depth: float = 0.0
 
     @nn.compact
     def __call__(self, rgb: Array, sparse: Array, *, train: bool) -> Prediction:
@@ -32,8 +35,12 @@ class Cascade(Network):
             lots = jax.random.uniform(self.make_rng("dropout"), (len(rgb), 1, 1, 1))
             rgb = jnp.where(lots < self.image_dropout, 0.5, rgb)
         guide = Spread(widths=self.coarse, name="coarse")(rgb, sparse, train=train).depth
-        fine = Compact(self.fine, 0.0, name="fine")(rgb, sparse, train=train, guide=guide)
-        return fine._replace(side=(guide,))
+        fine = Compact(self.fine, 0.0, self.usual_depth, name="fine")
+        return fine(rgb, sparse, train=train, guide=guide)._replace(side=(guide,))
+
+    @nn.nowrap
+    def frame_scale(self, sparse: Array) -> Array | float:
+        return scale_to(self.usual_depth, sparse)
 
     @nn.nowrap
     def side_weights(self, epoch: Array) -> tuple[float, ...]:
@@ -41,4 +48,4 @@ class Cascade(Network):
 
     @nn.nowrap
     def loss(self, prediction: Prediction, truth: Array, epoch: Array) -> Array:
-        return self.over_outputs(lambda x: absolute_and_squared(x, truth, 0.5), prediction, epoch)
+        return self.over_outputs(lambda x: absolute_and_squared(x, truth, 0.25), prediction, epoch)

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from dcjax.networks.base import Network, Prediction
-from dcjax.networks.cues import contrast, image_edges
+from dcjax.networks.cues import contrast, image_edges, scale_to
 from dcjax.networks.interpolation import blur, interpolate
-from dcjax.networks.layers import from_phases, pad_inputs, pad_to_multiple, to_phases
+from dcjax.networks.layers import from_phases, pad_inputs, pad_to_multiple, to_phases, total
 from dcjax.networks.losses import absolute_and_squared
 from dcjax.networks.unet import UNet
 
@@ -29,10 +29,13 @@ class Compact(Network):
     Attributes:
         widths: Channels at 1/2, 1/4, and so on.
         image_dropout: The share of training examples whose image is hidden.
+        usual_depth: If above 0, it also reads depth itself, as near and far edges differ. A model
+            still scales with its input, by first giving each frame this geometric mean.
     """
 
     widths: tuple[int, ...] = (24, 32, 48, 48)
     image_dropout: float = 0.3
+    usual_depth: float = 0.0
 
     @nn.compact
     def __call__(
@@ -57,10 +60,11 @@ class Compact(Network):
                 jax.random.uniform(self.make_rng("dropout"), (batch, 1, 1)) > self.image_dropout
             )
 
-        base, measured = guesses[0].mean(0), jnp.float32(points > 0)
-        density = jnp.log(blur(measured[0].mean(0), 2.0) + 4e-5) / 2 + 1.6
+        base, measured = total(guesses[0]) / 4, jnp.float32(points > 0)
+        density = jnp.log(blur(total(measured[0]) / 4, 2.0) + 4e-5) / 2 + 1.6
         inputs = contrast(guesses, base), contrast(points, base) * measured, measured, edges
-        x = jnp.concatenate([*(x.reshape(-1, *base.shape) for x in inputs), density[None]])
+        ranges = [jnp.log(base / self.usual_depth)] if self.usual_depth else []
+        x = jnp.concatenate([x.reshape(-1, *base.shape) for x in (*inputs, density, *ranges)])
         features = UNet(self.widths, name="_UNet_0")(
             nn.relu(nn.DenseGeneral(self.widths[0], axis=0)(x))
         )
@@ -77,6 +81,10 @@ class Compact(Network):
         depth = sum(map(jnp.multiply, weights, choices)) / sum(weights)
         depth *= 1 + _CORRECTION * jnp.tanh(0.05 * correction)
         return Prediction(from_phases(depth[None])[0], (), features).cropped(height, width)
+
+    @nn.nowrap
+    def frame_scale(self, sparse: Array) -> Array | float:
+        return scale_to(self.usual_depth, sparse)
 
     @nn.nowrap
     def loss(self, prediction: Prediction, truth: Array, epoch: Array) -> Array:

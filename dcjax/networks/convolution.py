@@ -13,12 +13,18 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+from jax.ad_checkpoint import checkpoint_name
 
+from dcjax.networks import winograd
 from dcjax.networks.layers import pad_to_multiple, space_to_depth
+from dcjax.networks.precision import is_narrow, layer_dtype
 
 Shape = tuple[int, ...]
-_RUN = 2048  # Pixels per matrix product; the fastest of 512 to 8192 with 32 channels.
+_RUN = 1024  # Pixels per matrix product; the fastest of 256 to 8192.
+CONVOLVED = "convolved"  # Marks the outputs that rematerialisation keeps.
+_RUNS = 2  # Products at a time, which threads can share.
 TORCH_KERNEL_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 
 
@@ -49,45 +55,67 @@ def _slide(
         padding,
         rhs_dilation=(dilation, dilation),
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        # By default a TPU, or a GPU's TF32, would round the depth that such a layer handles.
+        precision="highest" if is_narrow(*kernel.shape[2:]) else None,
     )
 
 
-def _forward(x: Array, kernel: Array, window: Window) -> Array:
+def _xla_forward(x: Array, kernel: Array, window: Window) -> Array:
     return _slide(x, kernel, window.padding, window.stride, window.dilation)
 
 
 def _xla_input_gradient(dy: Array, kernel: Array, window: Window, shape: Shape) -> Array:
     x = jax.ShapeDtypeStruct(shape, dy.dtype)
-    return jax.linear_transpose(lambda x: _forward(x, kernel, window), x)(dy)[0]
+    return jax.linear_transpose(lambda x: _xla_forward(x, kernel, window), x)(dy)[0]
 
 
 def _xla_kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
     kernel = jax.ShapeDtypeStruct((*window.size, x.shape[-1], dy.shape[-1]), dy.dtype)
-    return jax.linear_transpose(lambda kernel: _forward(x, kernel, window), kernel)(dy)[0]
+    return jax.linear_transpose(lambda kernel: _xla_forward(x, kernel, window), kernel)(dy)[0]
+
+
+def _suits_winograd(window: Window, x: Array, outputs: int, least: int = 64 * 128) -> bool:
+    """Its transforms pay for wide layers, and for enough pixels to outweigh the kernel's."""
+    pixels, pairs = x.size // x.shape[-1], x.shape[-1] * outputs
+    is_wide = min(x.shape[-1], outputs) >= 64 and pairs >= least
+    return window == Window((3, 3)) and x.dtype == jnp.float32 and is_wide and pixels >= 256
+
+
+def _cpu_forward(x: Array, kernel: Array, window: Window) -> Array:
+    if _suits_winograd(window, x, kernel.shape[-1]):
+        return winograd.convolve(x, kernel)
+    return _xla_forward(x, kernel, window)
 
 
 def _cpu_input_gradient(dy: Array, kernel: Array, window: Window, shape: Shape) -> Array:
-    """A sub-pixel convolution: each of the stride x stride output phases is a group of channels."""
+    """An ordinary convolution for each of the stride x stride phases of the input's pixels."""
     stride, (batch, height, width, channels) = window.stride, shape
     if stride > 1 and window.dilation > 1:
         return _xla_input_gradient(dy, kernel, window, shape)
-    # Zero taps in front make the padding a whole number of strides, and zero taps behind the size.
-    front = [-before % stride for before, _ in window.padding]
-    zeros = [(n, -(n + size) % stride) for n, size in zip(front, window.size, strict=True)]
-    kernel = jnp.pad(kernel, [*zeros, (0, 0), (0, 0)])
-    rows, columns = kernel.shape[0] // stride, kernel.shape[1] // stride
-    kernel = kernel.reshape(rows, stride, columns, stride, channels, -1)[::-1, :, ::-1]
-    kernel = kernel.transpose(0, 2, 5, 1, 3, 4).reshape(rows, columns, -1, stride**2 * channels)
-
+    if _suits_winograd(window, dy, channels):
+        return winograd.convolve(dy, kernel[::-1, ::-1].swapaxes(2, 3))
     cells = -(-height // stride), -(-width // stride)
-    padding = []
-    for axis, taps in enumerate((rows, columns)):
-        shift = (window.padding[axis][0] + front[axis]) // stride
-        reach = window.dilation * (taps - 1)
-        padding.append((reach - shift, cells[axis] - dy.shape[1 + axis] + shift))
-    dx = _slide(dy, kernel, padding, dilation=window.dilation)
-    dx = dx.reshape(batch, *cells, stride, stride * channels).swapaxes(2, 3)
-    return dx.reshape(batch, cells[0] * stride, cells[1] * stride, channels)[:, :height, :width]
+
+    def phase(*offsets: int) -> Array:
+        (down, top), (across, left) = [
+            divmod(offset + before, stride)
+            for offset, (before, _) in zip(offsets, window.padding, strict=True)
+        ]
+        taps = kernel[top::stride, left::stride][::-1, ::-1].swapaxes(2, 3)
+        if not taps.size:
+            return jnp.zeros((batch, *cells, channels), dy.dtype)
+        padding = [
+            (
+                window.dilation * (taps.shape[axis] - 1) - shift,
+                cells[axis] - dy.shape[1 + axis] + shift,
+            )
+            for axis, shift in enumerate((down, across))
+        ]
+        return _slide(dy, taps, padding, dilation=window.dilation)
+
+    rows = [jnp.stack([phase(i, j) for j in range(stride)], 3) for i in range(stride)]
+    dx = jnp.stack(rows, 2).reshape(batch, cells[0] * stride, cells[1] * stride, channels)
+    return dx[:, :height, :width]
 
 
 def _cpu_kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
@@ -98,38 +126,55 @@ def _cpu_kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
     3 + 3 copies with a 3x3 kernel where unfolding patches makes 9.
     """
     size, stride, dilation = window
+    channels, outputs = x.shape[-1], dy.shape[-1]
     if stride > 1 and dilation > 1:
         return _xla_kernel_gradient(x, dy, window)
-    channels, outputs = x.shape[-1], dy.shape[-1]
+    if _suits_winograd(window, x, outputs, least=0):
+        return winograd.kernel_gradient(x, dy)
     # A strided convolution is an unstrided one on the input's stride x stride cells.
-    x = space_to_depth(
-        pad_to_multiple(jnp.pad(x, [(0, 0), *window.padding, (0, 0)]), stride), stride
-    )
-    rows, columns = (-(-taps // stride) for taps in size)
-    batch, height, width, _ = x.shape
+    x = jnp.pad(x, [(0, 0), *window.padding, (0, 0)])
+    batch, height, width, _ = (x := space_to_depth(pad_to_multiple(x, stride), stride)).shape
     dy = jnp.pad(dy, [(0, 0), (0, height - dy.shape[1]), (0, width - dy.shape[2]), (0, 0)])
+    # Each tap of x as its offset and first channel. With a stride, those of dy cannot be shared.
+    shared = size[1] if stride == 1 else 1
+    taps = [
+        (
+            dilation * (i // stride * width + j // stride),
+            (i % stride * stride + j % stride) * channels,
+        )
+        for i, j in np.ndindex(size[0], size[1] // shared)
+    ]
+    across = (shared - 1) * dilation
 
     pixels = batch * height * width
-    runs = -(-pixels // _RUN)
-    run = -(-pixels // runs)
-    down, across = (rows - 1) * dilation * width, (columns - 1) * dilation
-    x = jnp.pad(x.reshape(pixels, -1), [(0, runs * run - pixels + down), (0, 0)])
-    dy = jnp.pad(dy.reshape(pixels, -1), [(across, runs * run - pixels), (0, 0)])
+    turns = -(-pixels // (_RUNS * _RUN))
+    length = _RUNS * -(-pixels // (_RUNS * turns))
+    x = jnp.pad(x.reshape(pixels, -1), [(0, turns * length - pixels + taps[-1][0]), (0, 0)])
+    dy = jnp.pad(dy.reshape(pixels, -1), [(across, turns * length - pixels), (0, 0)])
 
-    def add_run(index: Array, total: Array) -> Array:
-        def side_by_side(array: Array, offsets: list[int]) -> Array:
-            starts = (index * run + offset for offset in offsets)
-            return jnp.concatenate([lax.dynamic_slice_in_dim(array, s, run) for s in starts], 1)
+    def add_runs(turn: Array, total: Array) -> Array:
+        def side_by_side(array: Array, starts: list[tuple[int, int]], count: int) -> Array:
+            corners = ((turn * length + offset, first) for offset, first in starts)
+            parts = [lax.dynamic_slice(array, corner, (length, count)) for corner in corners]
+            return jnp.concatenate(parts, 1).reshape(_RUNS, length // _RUNS, -1)
 
-        left = side_by_side(x, [i * dilation * width for i in range(rows)])
-        right = side_by_side(dy, [across - j * dilation for j in range(columns)])
-        return total + lax.dot_general(left, right, (((0,), (0,)), ((), ())))
+        right = side_by_side(dy, [(across - j * dilation, 0) for j in range(shared)], outputs)
+        return total + jnp.einsum("rpi,rpo->rio", side_by_side(x, taps, channels), right)
 
-    total = jnp.zeros((rows * x.shape[1], columns * outputs), dy.dtype)
-    total = lax.fori_loop(0, runs, add_run, total)
-    total = total.reshape(rows, stride, stride, channels, columns, outputs)
-    total = total.transpose(0, 1, 4, 2, 3, 5).reshape(rows * stride, -1, channels, outputs)
-    return total[: size[0], : size[1]]
+    total = jnp.zeros((_RUNS, len(taps) * channels, shared * outputs), jnp.float32)
+    total = lax.fori_loop(0, turns, add_runs, total).sum(0).astype(dy.dtype)
+    total = total.reshape(len(taps), channels, shared, outputs).swapaxes(1, 2)
+    return total.reshape(*size, channels, outputs)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _forward(x: Array, kernel: Array, window: Window) -> Array:
+    return lax.platform_dependent(
+        x,
+        kernel,
+        cpu=functools.partial(_cpu_forward, window=window),
+        default=functools.partial(_xla_forward, window=window),
+    )
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
@@ -207,7 +252,8 @@ class Conv(nn.Module):
         shape = *self.size, *(channels[::-1] if self.transposed else channels)
         kernel = self.param("kernel", self.kernel_init, shape)
         apply = convolve_transposed if self.transposed else convolve
-        y = apply(x, kernel, Window(self.size, self.stride, self.dilation))
+        dtype, window = layer_dtype(*channels), Window(self.size, self.stride, self.dilation)
+        y = apply(x.astype(dtype), kernel.astype(dtype), window)
         if self.use_bias:
-            y += self.param("bias", self.bias_init, (self.features,))
-        return y
+            y += self.param("bias", self.bias_init, (self.features,)).astype(dtype)
+        return checkpoint_name(y, CONVOLVED)

@@ -9,7 +9,7 @@ from jax import Array
 
 from dcjax.networks.base import Network, Prediction
 from dcjax.networks.convolution import TORCH_KERNEL_INIT, Conv
-from dcjax.networks.layers import batch_norm, pad_inputs
+from dcjax.networks.layers import batch_norm, pad_inputs, total
 from dcjax.networks.resnet import BasicBlock, ResNetStage
 
 _MEAN = np.array([90.995, 96.2278, 94.3213], np.float32)
@@ -26,7 +26,7 @@ def filter_locally(x: Array, kernels: Array) -> Array:
     padded = jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
     taps = jnp.unstack(kernels.reshape(*x.shape, 9), axis=-1)
     shifts = (padded[:, i : i + height, j : j + width] for i in range(3) for j in range(3))
-    return functools.reduce(jnp.add, map(jnp.multiply, taps, shifts))
+    return total(map(jnp.multiply, taps, shifts))
 
 
 class _Up(nn.Module):

@@ -1,5 +1,7 @@
 """Padding, resizing and normalisation, shared by the networks."""
 
+import functools
+from collections.abc import Iterable
 from typing import Any
 
 import flax.linen as nn
@@ -55,10 +57,16 @@ def from_phases(phases: Array) -> Array:
     return cells.reshape(-1, batch, 2 * height, 2 * width)
 
 
+def total(planes: Iterable[Array]) -> Array:
+    """The sum over a short first axis, which a CPU adds many times faster than it reduces."""
+    return functools.reduce(jnp.add, planes)
+
+
 def average_pool(x: Array, cell: int) -> Array:
     """Means of non-overlapping cells of x (N, H, W, ...)."""
     batch, height, width, *rest = x.shape
-    return x.reshape(batch, height // cell, cell, width // cell, cell, *rest).mean((2, 4))
+    x = x.reshape(batch, height // cell, cell, width // cell, cell, *rest)
+    return total(jnp.unstack(total(jnp.unstack(x, axis=2)), axis=3)) / cell**2
 
 
 def upsample(x: Array, factor: int = 2, *, align_corners: bool = False) -> Array:
@@ -84,10 +92,12 @@ def upsample(x: Array, factor: int = 2, *, align_corners: bool = False) -> Array
             x * (1 - np.abs(t)) + before * np.maximum(-t, 0) + after * np.maximum(t, 0)
             for t in offsets
         ]
-        x = jnp.stack(phases, axis + 1).reshape(*x.shape[:axis], -1, *x.shape[axis + 1 :])
+        shape = *x.shape[:axis], -1, *x.shape[axis + 1 :]
+        x = jnp.stack(phases, axis + 1).reshape(shape).astype(x.dtype)
     return x
 
 
 def batch_norm(x: Array, name: str, train: bool, epsilon: float = 1e-5, **options: Any) -> Array:
     """BatchNorm with PyTorch's momentum. Under `jit` its statistics span all devices."""
-    return nn.BatchNorm(not train, momentum=0.9, epsilon=epsilon, name=name, **options)(x)
+    options |= {"momentum": 0.9, "epsilon": epsilon, "dtype": x.dtype, "name": name}
+    return nn.BatchNorm(not train, **options)(x)

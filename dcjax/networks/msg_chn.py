@@ -1,7 +1,7 @@
 """MSG-CHN (Li et al., WACV 2020) as released: three hourglasses in a coarse-to-fine cascade."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -18,7 +18,6 @@ _enlarge = functools.partial(upsample, align_corners=True)
 class _Pair(nn.Module):
     """ReLU, convolution, ReLU, convolution; the first may halve or double the size."""
 
-    conv: Callable[..., nn.Module]
     stride: int = 1
     transposed: bool = False
     features: int = _WIDTH
@@ -27,7 +26,7 @@ class _Pair(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         conv = functools.partial(
-            self.conv,
+            Conv,
             kernel_init=nn.initializers.variance_scaling(1.0, "fan_avg", "normal"),
             bias_init=nn.initializers.constant(0.01),
         )
@@ -39,7 +38,6 @@ class _Pair(nn.Module):
 class _Encoder(nn.Module):
     """Features at each of `levels` halving scales, with enlarged `skips` added where given."""
 
-    conv: Callable[..., nn.Module]
     levels: int
 
     @nn.compact
@@ -47,9 +45,9 @@ class _Encoder(nn.Module):
         features = []
         for level in range(self.levels):
             if level:
-                x = _Pair(self.conv, stride=2, name=f"enc{level}")(x)
+                x = _Pair(stride=2, name=f"enc{level}")(x)
             else:
-                x = _Pair(self.conv, stem=True, name="init")(x)
+                x = _Pair(stem=True, name="init")(x)
             if skips:
                 x += _enlarge(skips[level])
             features.append(x)
@@ -59,18 +57,16 @@ class _Encoder(nn.Module):
 class _Decoder(nn.Module):
     """Returns a depth residual, the features before it, and the next hourglass's skips."""
 
-    conv: Callable[..., nn.Module]
-
     @nn.compact
     def __call__(
         self, encoded: Sequence[Array], guides: Sequence[Array]
     ) -> tuple[Array, Array, list[Array]]:
         fine, middle, coarse = (e + g for e, g in zip(encoded, guides, strict=True))
-        up = functools.partial(_Pair, self.conv, stride=2, transposed=True)
+        up = functools.partial(_Pair, stride=2, transposed=True)
         up1 = up(name="dec2")(coarse)
         up0 = up(name="dec1")(middle + up1)
         features = fine + up0
-        residual = _Pair(self.conv, features=1, name="prdct")(features)
+        residual = _Pair(features=1, name="prdct")(features)
         return residual[..., 0], features, [up0, up1, coarse]
 
 
@@ -80,27 +76,21 @@ def _pool_points(sparse: Array, cell: int) -> Array:
 
 
 class MsgChn(Network):
-    """363,971 parameters. The side outputs are the middle and the coarse hourglass's depth.
-
-    Attributes:
-        conv: The convolution layer; the benchmark puts Linen's own here to compare.
-    """
-
-    conv: Callable[..., nn.Module] = Conv
+    """363,971 parameters. The side outputs are the middle and the coarse hourglass's depth."""
 
     @nn.compact
     def __call__(self, rgb: Array, sparse: Array, *, train: bool) -> Prediction:
         _, height, width = sparse.shape
         rgb, sparse = pad_inputs(rgb, sparse, 16)
-        guides = _Encoder(self.conv, 5, name="rgb_encoder")(rgb)
+        guides = _Encoder(5, name="rgb_encoder")(rgb)
 
         depths: list[Array] = []
         skips: list[Array] = []
         for stage, points in enumerate([_pool_points(sparse, 4), _pool_points(sparse, 2), sparse]):
             previous = [_enlarge(depths[-1])] if depths else []
             x = jnp.stack([points, *previous], -1)
-            encoded = _Encoder(self.conv, 3, name=f"depth_encoder{stage + 1}")(x, skips)
-            decoder = _Decoder(self.conv, name=f"depth_decoder{stage + 1}")
+            encoded = _Encoder(3, name=f"depth_encoder{stage + 1}")(x, skips)
+            decoder = _Decoder(name=f"depth_decoder{stage + 1}")
             residual, features, skips = decoder(encoded, guides[2 - stage : 5 - stage])
             depths.append(sum(previous, residual))
 

@@ -9,6 +9,7 @@ from jax import Array, lax
 from dcjax.networks.attention import TransformerLayer
 from dcjax.networks.convolution import Conv
 from dcjax.networks.layers import depth_to_space, pad_to_multiple, space_to_depth, upsample
+from dcjax.networks.precision import dense
 
 PATCH = 16
 # The paper's two, then Fig. 6's plain U-Net and ViT, which read image and depth as one input.
@@ -46,7 +47,7 @@ class _Mapping(nn.Module):
         levels = [x]
         for width in self.widths:
             levels.append(x := nn.relu(Conv(width, stride=2)(x)))
-        x = nn.Dense(self.width)(space_to_depth(x, PATCH >> len(self.widths)))
+        x = dense(space_to_depth(x, PATCH >> len(self.widths)), self.width)
         # A convolution codes position, relative to neighbours, so any image size fits.
         return [*levels, x + Conv(self.width, kernel_init=nn.initializers.normal(0.01))(x)]
 
@@ -60,7 +61,7 @@ class _Decoder(nn.Module):
         cell = 2 if halvings else PATCH
         for level in reversed(halvings):
             width = level.shape[-1]
-            x = nn.relu(Conv(width)(nn.relu(upsample(nn.Dense(width)(x)) + level)))
+            x = nn.relu(Conv(width)(nn.relu(upsample(dense(x, width)) + level)))
         if halvings:
             # The full-size skip joins at half size, where a layer is four times cheaper.
             x = jnp.concatenate([x, space_to_depth(pixels, cell)], -1)

@@ -6,8 +6,6 @@ adjusts both. Untrained, it is already better than interpolation, and like the c
 reads depth only as ratios, so scaling the input scales the output.
 """
 
-import functools
-
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +14,15 @@ from jax import Array
 from dcjax.networks.base import Network, Prediction
 from dcjax.networks.cues import contrast, image_edges
 from dcjax.networks.interpolation import blur
-from dcjax.networks.layers import average_pool, from_phases, pad_inputs, shift, to_phases, upsample
+from dcjax.networks.layers import (
+    average_pool,
+    from_phases,
+    pad_inputs,
+    shift,
+    to_phases,
+    total,
+    upsample,
+)
 from dcjax.networks.losses import absolute_and_squared
 from dcjax.networks.neighbours import closest_points
 from dcjax.networks.unet import UNet
@@ -40,13 +46,8 @@ def _colours(rgb: Array) -> Array:
     return (blur(planes, 0.8) / blur(jnp.ones_like(grey[:1]), 0.8)).reshape(3, *grey.shape)
 
 
-def _total(planes: Array) -> Array:
-    """The sum over a short first axis, which a CPU adds faster than it reduces."""
-    return functools.reduce(jnp.add, planes)
-
-
 def _distance(first: Array, second: Array) -> Array:
-    return _total(jnp.abs(first - second))
+    return total(jnp.abs(first - second))
 
 
 def _factor(x: Array) -> Array:
@@ -103,7 +104,7 @@ class Spread(Network):
         nearness = jnp.where(exists, 1 / squared, 1e-20)
         unlike = _distance(there[1:], colours[:, None])
         between = _distance(_read(colours, dy // 2, dx // 2), colours[:, None])
-        base = _total(nearness * candidates) / _total(nearness)
+        base = total(nearness * candidates) / total(nearness)
         cues = [
             jnp.where(exists, jnp.log(squared) / 2 - 1.5, 2),
             jnp.log(unlike + 0.05) + 1,
@@ -124,7 +125,7 @@ class Spread(Network):
         slopes = self.param("slopes", nn.initializers.zeros, (len(cues),))
         logits += 3 * sum(map(jnp.multiply, slopes, cues))
         weights = _factor(logits / 2) * nearness / (unlike + 0.1)
-        depth = _total(weights * candidates) / _total(weights)
+        depth = total(weights * candidates) / total(weights)
         depth *= 1 + _CORRECTION * jnp.tanh(0.05 * correction)
         anchor = _ANCHOR * (points > 0) * _factor(trust)
         for reach, three in zip(

@@ -5,6 +5,7 @@ from jax import Array
 
 from dcjax.networks.convolution import Conv
 from dcjax.networks.layers import depth_to_space
+from dcjax.networks.precision import dense
 
 
 class UNet(nn.Module):
@@ -22,5 +23,5 @@ class UNet(nn.Module):
             skips.append(x)
             x = refine(nn.relu(Conv(width, stride=2)(x)))
         for skip in reversed(skips):
-            x = refine(nn.relu(skip + depth_to_space(nn.Dense(4 * skip.shape[-1])(x), 2)))
+            x = refine(nn.relu(skip + depth_to_space(dense(x, 4 * skip.shape[-1]), 2)))
         return x

@@ -10,10 +10,12 @@ from dcjax.geometry.projection import project
 from dcjax.geometry.scan_lines import Lidar
 from dcjax.simulator.camera import Camera, Look, photograph
 from dcjax.simulator.lidar import sweep, with_tolerances
+from dcjax.simulator.parts import Rng
 from dcjax.simulator.raycast import FAR, aim, cast, turn
 from dcjax.simulator.scene import Scene, Vector
 
 _SWEEP_SECONDS = 0.1
+_STEREO = 390.0  # Focal length times baseline of KITTI's cameras, in pixel metres.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,24 +45,37 @@ class Rig:
     thinning: int = 1
 
 
-def _confirmed(gathered: np.ndarray, exact: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def wobbled(
+    depth: np.ndarray, spread: tuple[float, float], cell: int, interpolation: int, rng: Rng
+) -> np.ndarray:
+    """(H, W), moved across and down by about `spread` pixels, differently in each `cell`."""
+    height, width = depth.shape
+    offsets = rng.normal(0, spread, (height // cell + 1, width // cell + 1, 2)).astype(np.float32)
+    across, down = cv2.split(cv2.resize(offsets, (width, height)))
+    row, column = np.indices(depth.shape, np.float32)
+    return cv2.remap(
+        depth, column + across, row + down, interpolation, borderMode=cv2.BORDER_REPLICATE
+    )
+
+
+def _confirmed(gathered: np.ndarray, exact: np.ndarray, rng: Rng) -> np.ndarray:
     """Keeps the gathered points that a stereo camera would agree with, as KITTI does.
 
-    Stereo matching widens the foreground, smooths over small holes, fails in patches and resolves
-    less with range. So see-through points and the trails of moving things go, and so do most
-    labels on depth edges.
+    Stereo matching widens a near foreground, misplaces edges, loses thin things, fails in patches
+    and resolves less with range. So see-through points and the trails of moving things go. Beside
+    a near edge few labels are of the background, and beside a far one many.
     """
-    widening = int(rng.choice([1, 3, 5]))
-    stereo = cv2.medianBlur(cv2.erode(exact, np.ones((widening, widening))), 5)
-    tolerance = stereo * (0.04 + stereo / 600)
+    disparity, window = _STEREO / exact, int(rng.choice([1, 3, 5]))
+    widened = cv2.dilate(disparity, np.ones((window, window)))
+    stereo = cv2.medianBlur(np.where(widened - disparity > 4, widened, disparity), 5)
+    stereo = wobbled(stereo, (1.3, 0.9), 12, cv2.INTER_NEAREST, rng)
+    agrees = np.abs(_STEREO / np.maximum(gathered, 0.1) - stereo) < 0.04 * stereo + 1.2
     height, width = exact.shape
     patches = cv2.resize(rng.random((height // 8 + 1, width // 12 + 1)), (width, height))
-    return gathered * ((np.abs(gathered - stereo) < tolerance) & (patches > rng.uniform(0, 0.3)))
+    return gathered * (agrees & (patches > rng.uniform(0, 0.3)))
 
 
-def record(
-    scene: Scene, rig: Rig, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def record(scene: Scene, rig: Rig, rng: Rng) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns a uint8 (H, W, 3) image, and the sparse input and the label as (H, W) metres."""
     stance = scene.stance
     position = 0.0, rng.normal(rig.height or stance.height, stance.height_spread), 0.0

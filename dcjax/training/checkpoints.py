@@ -1,5 +1,6 @@
 """Checkpoints of the whole training state."""
 
+import re
 from pathlib import Path
 
 import jax
@@ -26,8 +27,15 @@ class Checkpoints:
         return self._manager.latest_step() or 0
 
     def save(self, state: State) -> None:
-        if int(state.step) > self.newest:
-            self._manager.save(int(state.step), args=ocp.args.StandardSave(state))
+        if (step := int(state.step)) <= self.newest:
+            return
+        try:
+            self._manager.save(step, args=ocp.args.StandardSave(state))
+        except (OSError, ValueError) as error:  # Its storage layer raises the second.
+            cause = re.sub(r" \[.*", "", str(error), flags=re.DOTALL)[-200:]
+            raise InputError(
+                f"{self._folder}: cannot save step {step} ({cause}). Earlier checkpoints are good."
+            ) from error
 
     def restore(self, shapes: State, sharding: Sharding) -> State:
         """Reads the newest onto today's devices, whichever it was saved from."""

@@ -11,6 +11,7 @@ from dcjax.data.source import Source
 from dcjax.methods.source_task import SourceTask
 from dcjax.methods.stage import Stage, Tree
 from dcjax.networks import DCPlugin
+from dcjax.training.hosts import own_rows
 
 
 class Phase(NamedTuple):
@@ -47,6 +48,8 @@ class Job:
         sizes: The lengths of epochs in steps, which stay the same when a run resumes.
         augmentation: How examples are cut from frames.
         batch_size: Examples per domain and step, over all devices.
+        parts: Of each batch, which run in turn.
+        mixed: Whether steps use mixed precision.
         seed: Of the weights, the batches and the steps' noise.
         threads: That prepare batches.
         log_every: Steps between lines of losses.
@@ -70,6 +73,8 @@ class Job:
     sizes: Mapping[str, float]
     augmentation: Augmentation
     batch_size: int
+    parts: int
+    mixed: bool
     seed: int
     threads: int
     log_every: int
@@ -84,7 +89,8 @@ class Job:
         return {kind: source for kind, source in sources.items() if source is not None}
 
     def batches(self, phase: Phase) -> grain.MapDataset[Batch]:
-        """The batch of every step, with only the domains that `phase` reads."""
+        """This process's share of every step's batch, with only the domains that `phase` reads."""
         sources = {domain: self.sources[domain] for domain in phase.stage.domains}
-        endless = batches(sources, self.augmentation, self.batch_size, self.seed, self.labelled)
+        size, rows = self.batch_size, own_rows(self.batch_size)
+        endless = batches(sources, self.augmentation, size, self.seed, self.labelled, rows)
         return endless[self.earlier_steps :]

@@ -8,7 +8,8 @@ from tensorboardX import SummaryWriter
 
 from dcjax.errors import InputError
 from dcjax.evaluation.yardsticks import YARDSTICKS
-from dcjax.files import write_atomically
+from dcjax.files import write_atomically, writing
+from dcjax.training.hosts import is_first
 
 Record = dict[str, Any]
 
@@ -30,12 +31,16 @@ class Log:
         except (ValueError, KeyError) as error:
             raise InputError(f"{self._path}: a line is damaged ({error})") from error
         self.records: list[Record] = [json.loads(line) for line in lines]
-        write_atomically(self._path, b"".join(line + b"\n" for line in lines))
-        self._board = SummaryWriter(str(workdir / "tensorboard"), purge_step=resume_step + 1)
+        if is_first():
+            write_atomically(self._path, b"".join(line + b"\n" for line in lines))
+        board = str(workdir / "tensorboard")
+        self._board = SummaryWriter(board, purge_step=resume_step + 1, write_to_disk=is_first())
 
     def write(self, step: int, stage: str, kind: str, values: dict[str, float]) -> None:
         self.records.append({"step": step, "stage": stage, "kind": kind, **values})
-        with self._path.open("a") as file:
+        if not is_first():
+            return
+        with writing(self._path), self._path.open("a") as file:
             file.write(json.dumps(self.records[-1]) + "\n")
         group = stage if kind == "train" else kind + f"_{stage}" * (stage in YARDSTICKS)
         for name, value in values.items():

@@ -2,9 +2,6 @@
 
 import contextlib
 import functools
-import signal
-import threading
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,31 +17,13 @@ from dcjax.inference.model import TrainedModel
 from dcjax.inference.model_folder import save_model
 from dcjax.methods.stage import Metrics, State, Tree, initial_state
 from dcjax.training.checkpoints import Checkpoints
+from dcjax.training.hosts import is_first
+from dcjax.training.interrupts import Interrupts, leave
 from dcjax.training.job import Job, Phase
 from dcjax.training.logs import Log
-from dcjax.training.step import compile_step, make_mesh, replicated
+from dcjax.training.step import compile_step, make_mesh, replicated, send
 
 INITIAL = "initial"  # In logs, the stage of a trained model that a job starts from.
-
-
-@contextlib.contextmanager
-def _deferred_interrupt() -> Iterator[Callable[[], bool]]:
-    """Yields whether Ctrl-C was pressed. Inside a step the state is donated and cannot be saved."""
-    pressed = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield pressed.is_set
-        return
-
-    def handle(*_: object) -> None:
-        if pressed.is_set():
-            raise KeyboardInterrupt
-        pressed.set()
-
-    previous = signal.signal(signal.SIGINT, handle)
-    try:
-        yield pressed.is_set
-    finally:
-        signal.signal(signal.SIGINT, previous)
 
 
 def _means(window: list[Metrics]) -> dict[str, float]:
@@ -86,11 +65,13 @@ class Loop:
 
     def __init__(self, job: Job, workdir: Path, checkpoints: Checkpoints, log: Log) -> None:
         self._job, self._workdir, self._checkpoints, self._log = job, workdir, checkpoints, log
-        self._mesh = make_mesh(job.batch_size)
+        self._mesh = make_mesh(job.batch_size // job.parts)
         self._bad_steps = self._student_began = 0
         # Rounds of one stage share its compiled step.
         self._compiled: Any = functools.cache(
-            lambda stage: compile_step(stage, self._mesh, job.earlier_steps)
+            lambda stage: compile_step(
+                stage, self._mesh, job.earlier_steps, mixed=job.mixed, parts=job.parts
+            )
         )
 
     def run(self) -> TrainedModel:
@@ -140,7 +121,8 @@ class Loop:
             say(f"Step {step} ({stage}): {'proxy ' * (kind == 'proxy')}{errors}")
 
     def _log_losses(self, phase: Phase, step: int, window: list[Metrics]) -> None:
-        window = jax.device_get(window)
+        if not (window := jax.device_get(window)):
+            return
         self._log.write(step, phase.name, "train", _means(window))
         for metrics in window:
             self._bad_steps = self._bad_steps + 1 if metrics["skipped"] else 0
@@ -154,19 +136,29 @@ class Loop:
         job, first = self._job, int(state.step)
         take_step = self._compiled(phase.stage)
         window: list[Metrics] = []
+        interrupts = Interrupts()
         with (
             contextlib.closing(read_ahead(job.batches(phase), first, stop, job.threads)) as stream,
             progress(phase.title, phase.steps, first - (stop - phase.steps)) as advance,
-            _deferred_interrupt() as interrupted,
+            interrupts.deferred(),
         ):
-            for step, batch in enumerate(stream, first + 1):
-                state, metrics = take_step(state, batch, job.seed)
+            for step in range(first + 1, stop + 1):
+                try:
+                    batch = next(stream)
+                except InputError:
+                    if (
+                        jax.process_count() == 1
+                    ):  # One of several could not save without the others.
+                        self._log_losses(phase, step - 1, window)
+                        self._checkpoints.save(state)
+                    raise
+                state, metrics = take_step(state, send(batch, self._mesh), job.seed)
                 window.append(metrics)
-                # Waiting for the step before this one keeps the device busy and the bar honest.
-                jax.block_until_ready(window[-2:][0])
+                # Two steps stay queued, so the device never waits, and the bar stays honest.
+                jax.block_until_ready(window[-3:-2])
                 advance()
 
-                leaving = interrupted()
+                leaving = interrupts.pending(step)
                 log, score, save = (
                     step == stop or (every > 0 and step % every == 0)
                     for every in (job.log_every, job.evaluate_every, job.checkpoint_every)
@@ -176,12 +168,12 @@ class Loop:
                     window = []
                 if score and (step == stop or not leaving):
                     self._evaluate(phase.name, step, self._model(phase, state))
-                if step == stop:
+                if step == stop and is_first():
                     save_model(self._model(phase, state), self._workdir / "stages" / phase.name)
                 # The checkpoint comes last: it says that everything up to its step is on disk.
                 if save or leaving:
                     self._checkpoints.save(state)
-                # Pressed since, it waits for the next step, unless there is none.
-                if leaving or (step == stop and interrupted()):
-                    raise KeyboardInterrupt
+                # A signal since then waits for the next step, unless there is none.
+                if leaving := leaving or (step == stop and interrupts.pending()):
+                    leave(leaving, step)
         return state

@@ -24,6 +24,7 @@ def _matrices(params: Tree) -> Tree:
 
 def make_optimizer(
     steps: int,
+    parts: int = 1,
     *,
     name: str,
     learning_rate: float,
@@ -36,7 +37,8 @@ def make_optimizer(
     """An optimiser for a stage of `steps` steps. Weight decay follows PyTorch's Adam and AdamW.
 
     The schedule "steps" is FSLNKD's: the rate is multiplied by `drop` after 10, 15 and 20 of 25
-    epochs, or at the same shares of any other length.
+    epochs, or at the same shares of any other length. It steps once for the mean of `parts`
+    gradients.
     """
     warmup = min(warmup_steps, steps - 1)
     end = 0.0 if schedule == "cosine" else learning_rate
@@ -58,4 +60,5 @@ def make_optimizer(
             adam_b2=0.99,
             muon_weight_dimension_numbers=_matrices,
         )
-    return optax.chain(optax.clip_by_global_norm(clip), rule) if clip else rule
+    rule = optax.chain(optax.clip_by_global_norm(clip), rule) if clip else rule
+    return optax.MultiSteps(rule, parts).gradient_transformation() if parts > 1 else rule

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from dcjax.data.file_source import spread_over
+from dcjax.errors import InputError
 from dcjax.evaluation.evaluate import evaluate
 from dcjax.evaluation.metrics import Scores
 from dcjax.evaluation.proxy import choose_stage
@@ -18,10 +19,11 @@ from dcjax.evaluation.report import report
 from dcjax.evaluation.yardsticks import YARDSTICKS
 from dcjax.files import write_atomically, write_json
 from dcjax.inference.model import TrainedModel
-from dcjax.inference.model_folder import load_trained, save_model
+from dcjax.inference.model_folder import RUN_RECORD, load_trained, save_model
 from dcjax.methods.stage import Tree
 from dcjax.training import run_folder
 from dcjax.training.checkpoints import Checkpoints
+from dcjax.training.hosts import from_each, is_first
 from dcjax.training.job import Job
 from dcjax.training.logs import Log
 from dcjax.training.loop import INITIAL, Loop, initial_model
@@ -95,6 +97,14 @@ def _write_report(job: Job, workdir: Path, run: Run, log: Log, details: Mapping[
     write_atomically(workdir / "report.html", page.encode(errors="replace"))
 
 
+def _check_processes(workdir: Path, record: Mapping[str, Any]) -> None:
+    """Waits for the first process to claim the folder, and refuses any that are at odds with it."""
+    if len(from_each(zlib.crc32(repr((record["identity"], record["frames"])).encode()))) > 1:
+        raise InputError(f"{workdir}: the processes were given different settings or frames")
+    if False in from_each((workdir / RUN_RECORD).is_file()):
+        raise InputError(f"{workdir}: must be on a file system that all hosts share")
+
+
 def run_job(
     job: Job,
     workdir: Path,
@@ -128,16 +138,20 @@ def run_job(
     }
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(run_folder.claim(workdir, record))
-        write_json(workdir / "config.json", config)
-        if job.split:
-            write_json(workdir / "split.json", {"labelled": job.split})
+        if is_first():
+            stack.enter_context(run_folder.claim(workdir, record))
+            write_json(workdir / "config.json", config)
+            if job.split:
+                write_json(workdir / "split.json", {"labelled": job.split})
+        _check_processes(workdir, record)
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(workdir / "checkpoints")))
         log = stack.enter_context(contextlib.closing(Log(workdir, checkpoints.newest)))
         for kind in baselines if not log.records else ():
             log.write(0, job.yardstick, kind, baselines[kind])
 
         run = _conclude(job, workdir, log, Loop(job, workdir, checkpoints, log).run())
+        if not is_first():
+            return run
         save_model(run.model, workdir / "model")
         write_json(workdir / "results.json", run.results)
         if run.proxy:

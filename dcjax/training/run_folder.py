@@ -21,8 +21,10 @@ _PACKAGES = "dcjax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grai
 
 def read_run(workdir: Path) -> dict[str, Any] | None:
     """What the run in `workdir` recorded, or None if no trained weights are there to keep."""
+    # Looked at first, as another host may write the record meanwhile.
+    is_taken = workdir.is_file() or any(not path.name.startswith(".") for path in workdir.glob("*"))
     if not (workdir / RUN_RECORD).is_file():
-        if workdir.is_file() or any(not path.name.startswith(".") for path in workdir.glob("*")):
+        if is_taken:
             raise InputError(f"{workdir}: exists and is not a dcjax run; choose another --workdir")
         return None
     record = read_versioned_json(workdir / RUN_RECORD, FORMAT_VERSION)

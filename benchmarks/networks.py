@@ -1,0 +1,87 @@
+"""Times inference and whole training steps, beside PyTorch modules if you bring them.
+
+python benchmarks/networks.py [--networks ...] [--jobs ...] [--peers FILE] [--config.NAME=VALUE]
+
+FILE has a function for each network, of its name, that makes a `torch.nn.Module`. That takes rgb
+(N, 3, H, W) in 0..1 and sparse (N, 1, H, W) metres, and returns depth (N, 1, H, W). The bundled
+model is held against `fusionnet`.
+"""
+
+import argparse
+import statistics
+
+import numpy as np
+from timing import Timing, alone, print_row
+
+_SIZES = {"nlspn": (228, 304), "bundled": (352, 1216)}  # Any other's is 256x1216.
+_PASSES = {"inference": 1, "supervised": 3}  # Of the convolutions; these have a PyTorch peer.
+_JOBS = *_PASSES, "stage1", "stage2", "self_training"
+
+
+def call(module: str, function: str, *arguments: object) -> object:
+    """Imports late, so that no process has both JAX and PyTorch."""
+    return getattr(__import__(module), function)(*arguments)
+
+
+def random_frames(shape: tuple[int, int, int]) -> dict[str, np.ndarray]:
+    rng = np.random.default_rng(0)
+    depth = rng.uniform(2, 80, shape).astype(np.float32)
+    rgb = rng.integers(256, size=(*shape, 3), dtype=np.uint8)
+    return {"rgb": rgb, "sparse": depth * (rng.random(shape) < 0.05), "depth": depth}
+
+
+def show(title: str, timing: Timing, *rest: str) -> None:
+    cells = f"{timing.first:.1f}", f"{timing.seconds:.4f}", f"{timing.peak / 1e9:.1f}"
+    print_row(title, *cells, *rest)
+
+
+def compare(options: argparse.Namespace, name: str, job: str, limit: float) -> float | None:
+    """Prints our row and the peer's, and returns the speed-up over the peer's best."""
+    shape = options.batch, *(options.size or _SIZES.get(name, (256, 1216)))
+    data, share = (random_frames(shape), options.repeats), ""
+    if name == "bundled":
+        ours = alone(call, "ours", "bundled", *data)
+    elif job == "inference":
+        ours = alone(call, "ours", "inference", name, *data)
+    else:
+        ours = alone(call, "ours", "training", name, job, options.settings, *data)
+    if job in _PASSES and name != "bundled":
+        work = _PASSES[job] * alone(call, "ours", "operations", name, shape)
+        share = f"{work / ours.seconds / limit:.0%}"
+    show(f"{name}, {job}, {'x'.join(map(str, shape))}", ours, share)
+    if not options.peers or job not in _PASSES:
+        return None
+    peer, ratios = "fusionnet" if name == "bundled" else name, []
+    for variant in options.variants:
+        settings = options.peers, peer, variant, job != "inference"
+        theirs = alone(call, "peers", "time_module", *settings, *data)
+        ratios.append(theirs.seconds / ours.seconds)
+        show(f"  PyTorch {peer}, {variant}", theirs, "", f"{ratios[-1]:.2f}x")
+    return min(ratios)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("--networks", nargs="+", default=["msg_chn", "fusionnet", "guidenet", "nlspn", "bundled"])
+    add("--jobs", nargs="+", choices=_JOBS, default=list(_PASSES))
+    add("--peers", metavar="FILE")
+    add("--size", type=int, nargs=2)
+    add("--batch", type=int, default=1)
+    add("--repeats", type=int, default=3)
+    options, options_left = parser.parse_known_args()
+    options.settings = options_left
+    options.variants = options.peers and alone(call, "peers", "variants")
+
+    device, limit = alone(call, "ours", "arithmetic_limit")
+    print(f"{device}: {limit / 1e9:.0f} GFLOP/s in a large matrix product")
+    print_row("", "First, s", "Then, s", "Peak, GB", "Of limit", "Speed-up")
+    for job in options.jobs:
+        names = [name for name in options.networks if name != "bundled" or job == "inference"]
+        ratios = {name: compare(options, name, job, limit) for name in names}
+        if alike := [ratio for name, ratio in ratios.items() if ratio and name != "bundled"]:
+            print(f"{job}: {statistics.geometric_mean(alike):.2f}x in the geometric mean")
+
+
+if __name__ == "__main__":
+    main()

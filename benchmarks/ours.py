@@ -1,0 +1,112 @@
+"""dcjax's side of networks.py."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from timing import Timing, measure
+
+import dcjax
+from dcjax.cli.options import changed_config
+from dcjax.config.job import build_job
+from dcjax.methods import State, initial_state
+from dcjax.networks import NETWORKS, Conv
+from dcjax.networks.precision import has_bfloat16
+from dcjax.runtime import compiler_options, keep_freed_memory
+from dcjax.training.job import Job
+from dcjax.training.loop import begin
+from dcjax.training.step import compile_step, make_mesh, replicated, send
+
+# The config whose step is timed, and what changes in it.
+STEPS = {
+    "supervised": ("kitti_supervised", "imagenet=", "stage1.optimizer.warmup_steps=0"),
+    "stage1": ("carla_kitti", "stage2.epochs=0"),
+    "stage2": ("carla_kitti",),
+    "self_training": ("kitti_fewshot", "imagenet=", "data.few_shot.shots=0", "stage2.rounds=1"),
+}
+
+
+def _on_device(timing: Timing) -> Timing:
+    memory = jax.local_devices()[0].memory_stats() or {}
+    return timing._replace(peak=memory.get("peak_bytes_in_use", timing.peak))
+
+
+def arithmetic_limit() -> tuple[str, float]:
+    """The device, and the operations a second of a large matrix product on it."""
+    x = jnp.ones((8192 if has_bfloat16() else 2048,) * 2, "bfloat16" if has_bfloat16() else "f4")
+    seconds = measure(lambda: (x @ x).block_until_ready(), 5).seconds
+    return f"{jax.device_count()} x {jax.devices()[0].device_kind}", 2 * len(x) ** 3 / seconds
+
+
+def operations(name: str, shape: tuple[int, int, int]) -> int:
+    """Multiplications and additions in the convolutions of one pass."""
+    counts = []
+
+    def count(call: Callable[..., Any], arguments: Any, options: Any, context: Any) -> Any:
+        y, layer = call(*arguments, **options), context.module
+        if isinstance(layer, Conv):
+            x = arguments[0]
+            pairs = x.size * y.shape[-1] if layer.transposed else y.size * x.shape[-1]
+            counts.append(2 * pairs * math.prod(layer.size))
+        return y
+
+    initialise = functools.partial(NETWORKS[name].init, train=False)
+    inputs = (jax.ShapeDtypeStruct(size, "f4") for size in ((*shape, 3), shape))
+    with nn.intercept_methods(count):
+        jax.eval_shape(initialise, jax.random.key(0), *inputs)
+    return sum(counts)
+
+
+def bundled(frames: dict[str, np.ndarray], repeats: int) -> Timing:
+    """`complete` as a program of the user's calls it, with confidence and both transfers."""
+    model = dcjax.load()
+    return _on_device(measure(lambda: model.complete(frames["rgb"], frames["sparse"]), repeats))
+
+
+def inference(name: str, frames: dict[str, np.ndarray], repeats: int) -> Timing:
+    keep_freed_memory()
+    network = NETWORKS[name]
+    state = jax.jit(lambda: initial_state(network, jax.random.key(0, impl="rbg")))()
+    arguments = state.student, jnp.float32(frames["rgb"] / 255), jnp.asarray(frames["sparse"])
+    predict = jax.jit(
+        lambda *x: network.apply(*x, train=False).depth, compiler_options=compiler_options()
+    )
+    return _on_device(measure(lambda: predict(*arguments).block_until_ready(), repeats))
+
+
+def prepare_step(job: Job) -> tuple[Any, State, Mesh]:
+    """The compiled step of the job's last phase, a random state for it, and its devices."""
+
+    def start() -> Any:
+        return functools.reduce(lambda x, i: begin(job, i, x, {}, 0), range(len(job.phases)), None)
+
+    mesh = make_mesh(job.batch_size // job.parts)
+    step = compile_step(job.phases[-1].stage, mesh, mixed=job.mixed, parts=job.parts)
+    return step, jax.jit(start, out_shardings=replicated(mesh))(), mesh
+
+
+def training(
+    name: str, kind: str, settings: list[str], frames: dict[str, np.ndarray], repeats: int
+) -> Timing:
+    """The step that `dcjax train` takes, with the optimiser and the check for non-finite values."""
+    keep_freed_memory()
+    base, *changes = STEPS[kind]
+    changes += [f"network={name}", f"data.batch_size={len(frames['rgb'])}"]
+    changes += ["data.source.simulator.frames=1", "data.target.simulator.frames=1"]
+    changes += ["data.eval.layout=auto"]
+    job = build_job(changed_config(base, [f"--config.{change}" for change in changes] + settings))
+
+    step, state, mesh = prepare_step(job)
+    batch = send(dict.fromkeys(job.phases[-1].stage.domains, frames), mesh)
+
+    def take_step() -> None:
+        nonlocal state
+        state, _ = jax.block_until_ready(step(state, batch, 0))
+
+    return _on_device(measure(take_step, repeats))

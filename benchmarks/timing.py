@@ -1,0 +1,38 @@
+"""What the benchmarks share: a clock, and a new process for each thing that is timed."""
+
+import multiprocessing
+import resource
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple
+
+
+class Timing(NamedTuple):
+    """Seconds for the first call, which compiles, and the median after it; the peak in bytes."""
+
+    first: float
+    seconds: float
+    peak: float
+
+
+def measure(call: Callable[[], object], repeats: int) -> Timing:
+    """Times `call`, which must wait for its result: `repeats` times, and for at least a second."""
+    times: list[float] = []
+    while len(times) <= repeats or sum(times[1:]) < 1:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return Timing(times[0], statistics.median(times[1:]), peak)
+
+
+def alone(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls it in a new process, where no earlier work holds memory, threads or the device."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def print_row(title: str, *cells: str) -> None:
+    print(f"{title:52}" + "".join(f"{cell:>12}" for cell in cells), flush=True)

@@ -1,0 +1,47 @@
+"""Settings of the compiler and the process that change speed, and no result."""
+
+import contextlib
+import ctypes
+import os
+import platform
+from pathlib import Path
+
+import jax
+
+_CACHE_BYTES = 2_000_000_000
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
+
+
+def compiler_options() -> dict[str, str]:
+    """On a CPU, the order of operations that needs least memory is also the fastest."""
+    on_cpu = jax.default_backend() == "cpu"
+    return {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"} if on_cpu else {}
+
+
+def cache_folder() -> str | None:
+    """Where JAX keeps compiled programs, if it does."""
+    settings = jax.config.values
+    return (
+        settings["jax_compilation_cache_dir"] if settings["jax_enable_compilation_cache"] else None
+    )
+
+
+def cache_compilations() -> None:
+    """Keeps compiled programs in the user's cache folder, unless JAX has been given another."""
+    if cache_folder() or not jax.config.values["jax_enable_compilation_cache"]:
+        return
+    with contextlib.suppress(OSError, RuntimeError):  # Without a writable home there is no cache.
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dcjax"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+
+
+def keep_freed_memory() -> None:
+    """Has glibc reuse freed memory. XLA allocates anew in each call, at a page fault per 4 kB.
+
+    It holds for the whole process, and works best before any thread has started.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in (_MMAP_MAX, 0), (_TRIM_THRESHOLD, -1), (_ARENA_MAX, 1):
+            ctypes.CDLL(None).mallopt(option, value)

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Trains on several GPUs of this machine, in one process.
+#
+#   launch/gpus.sh 0,1,2,3 CONFIG [--workdir=DIR] [--config.NAME=VALUE ...]
+set -euo pipefail
+# shellcheck source=launch/common.sh
+source "$(dirname "$0")/common.sh"
+need 2 $#
+
+# Naming the platform makes a missing driver an error, where JAX would use the CPU.
+launch env CUDA_VISIBLE_DEVICES="$1" JAX_PLATFORMS=cuda,cpu dcjax train "${@:2}"

@@ -1,0 +1,112 @@
+"""Compiled steps: for other platforms, in mixed precision, in parts and rematerialised."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from helpers import quick_config, street
+from jax import export
+
+from dcjax import methods
+from dcjax.config.job import build_job
+from dcjax.networks import NETWORKS, Conv, Network, Prediction
+from dcjax.networks.precision import mixed_precision
+from dcjax.training.loop import begin
+from dcjax.training.step import compile_step, make_mesh
+
+KEY = jax.random.key(0, impl="rbg")
+
+
+def lowered(platform, **settings):
+    """The text of a job's last step in mixed precision."""
+    job = build_job(quick_config(**{"plugin.width": 16} | settings))
+    indices, phase = range(len(job.phases)), job.phases[-1]
+    state = jax.eval_shape(
+        lambda: functools.reduce(lambda state, i: begin(job, i, state, {}, 0), indices, None)
+    )
+    step = compile_step(phase.stage, make_mesh(1), mixed=True, parts=job.parts)
+    exported = export.export(step, platforms=platform)(state, job.batches(phase)[0], 0)
+    assert all(x.dtype != jnp.bfloat16 for x in exported.out_avals)
+    return exported.mlir_module()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"stage2.steps": 0, "plugin.kind": "U"},
+        {"stage2.method": "co_training", "accumulate": 2, "rematerialise": True},
+        *({"stage2.method": name} for name in ("self_training", "synthproj", "supervised")),
+    ],
+    ids=str,
+)
+def test_every_stage_lowers_for_cuda_and_tpu(settings):
+    text = lowered(("cuda", "tpu"), **settings, **{"stage2.rounds": 1})
+    assert "stablehlo.convolution" in text
+    assert "bf16" in text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["cascade", "msg_chn", "fusionnet", "guidenet_s", "nlspn18"])
+def test_every_network_lowers_for_cuda_and_tpu(name):
+    assert "bf16" in lowered(("cuda", "tpu"), network=name, **{"stage2.steps": 0})
+
+
+@pytest.mark.parametrize("name", ["cascade", "msg_chn", "fusionnet", "guidenet_s", "nlspn18"])
+def test_mixed_precision_keeps_depth_and_variables_in_float32(name):
+    inputs = jnp.zeros((1, 32, 32, 3)), jnp.ones((1, 32, 32))
+    with mixed_precision(True):
+        prediction, variables = jax.eval_shape(
+            lambda: NETWORKS[name].init_with_output(KEY, *inputs, train=False)
+        )
+    assert prediction.features.dtype == jnp.bfloat16
+    kept = jax.tree.leaves((prediction.depth, prediction.side, variables))
+    assert {str(x.dtype) for x in kept} == {"float32"}
+
+
+def test_a_layer_that_handles_depth_does_not_round_it():
+    depth = np.float32(np.linspace(60, 61, 16)).reshape(1, 4, 4, 1)
+    with mixed_precision(True):
+        wide = Conv(16, (1, 1)).apply(_ones(1, 16), depth)
+        np.testing.assert_allclose(Conv(1, (1, 1)).apply(_ones(16, 1), wide), 16 * depth, 1e-6)
+        assert (
+            np.abs(np.float32(Conv(16, (1, 1)).apply(_ones(16, 16), wide)) / 16 - depth).max() > 0.1
+        )
+
+
+def _ones(inputs, outputs):
+    return {"params": {"kernel": np.ones((1, 1, inputs, outputs), "f4"), "bias": np.zeros(outputs)}}
+
+
+class Plain(Network):
+    """Without BatchNorm, so that parts of a batch add up to the whole."""
+
+    def setup(self):
+        self.layers = Conv(4), Conv(1)
+
+    def __call__(self, rgb, sparse, *, train):
+        features = jnp.tanh(self.layers[0](rgb))
+        return Prediction(10 + self.layers[1](features)[..., 0], (), features)
+
+
+def test_parts_and_rematerialisation_give_the_same_steps():
+    rgb = np.stack([street(index).rgb for index in range(4)])
+    depth = np.float32(5 + rgb[..., 0] / 20)
+    frames = {"rgb": rgb, "sparse": depth, "depth": depth}
+
+    def train(parts, rematerialise):
+        rule = optax.MultiSteps(optax.sgd(1e-3), parts).gradient_transformation()
+        task = methods.SourceTask(Plain(), style=False, rematerialise=rematerialise)
+        stage = methods.CoTraining(
+            task=task, plugin=None, optimizer=rule, confidence="uniform", momentum=0.5
+        )
+        state = jax.jit(lambda: stage.init(methods.initial_state(Plain(), KEY), KEY))()
+        step = compile_step(stage, make_mesh(1), parts=parts)
+        for _ in range(2):
+            state, metrics = step(state, {"source": frames, "target": frames}, 0)
+        return jax.tree.leaves((state.step, state.student, state.teacher, metrics))
+
+    for got, expected in zip(train(2, True), train(1, False), strict=True):
+        np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-6)
