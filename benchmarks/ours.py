@@ -50,7 +50,7 @@ def operations(name: str, shape: tuple[int, int, int]) -> int:
 
     def count(call: Callable[..., Any], arguments: Any, options: Any, context: Any) -> Any:
         y, layer = call(*arguments, **options), context.module
-        if isinstance(layer, Conv):
+        if isinstance(layer, Conv) and context.method_name == "__call__":
             x = arguments[0]
             pairs = x.size * y.shape[-1] if layer.transposed else y.size * x.shape[-1]
             counts.append(2 * pairs * math.prod(layer.size))

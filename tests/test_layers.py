@@ -1,3 +1,4 @@
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,12 +6,14 @@ import pytest
 import scipy.ndimage
 from jax import lax
 
-from dcjax.networks import attention, convolution
-from dcjax.networks.convolution import Window, convolve, convolve_transposed
+from dcjax.networks import attention
+from dcjax.networks.convolution import convolve, convolve_transposed
 from dcjax.networks.guidenet import filter_locally
 from dcjax.networks.layers import depth_to_space, space_to_depth, upsample
 from dcjax.networks.losses import absolute
+from dcjax.networks.normalisation import batch_norm
 from dcjax.networks.propagation import sampler
+from dcjax.networks.windows import Window
 
 AXES = "NHWC", "HWIO", "NHWC"
 WINDOWS = [
@@ -39,14 +42,20 @@ def assert_same_with_gradients(ours, theirs, *arguments):
         np.testing.assert_allclose(got, expected, atol=1e-4 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("window", WINDOWS, ids=str)
-@pytest.mark.parametrize("size", [(7, 10), (48, 61)])
-def test_convolution_equals_xla(window, size, rng):
+@pytest.mark.parametrize(
+    ("window", "size", "channels"),
+    [
+        *((window, size, (3, 5)) for window in WINDOWS for size in ((7, 10), (96, 161))),
+        (Window((3, 3)), (13, 18), (64, 128)),  # Winograd's.
+    ],
+    ids=str,
+)
+def test_convolution_equals_xla(window, size, channels, rng):
     def plain(x, kernel):
         steps, gaps = (window.stride,) * 2, (window.dilation,) * 2
         return lax.conv_general_dilated(x, kernel, steps, window.padding, None, gaps, AXES)
 
-    x, kernel = rng.normal(size=(2, *size, 3)), rng.normal(size=(*window.size, 3, 5))
+    x, kernel = rng.normal(size=(2, *size, channels[0])), rng.normal(size=(*window.size, *channels))
     assert_same_with_gradients(
         lambda x, k: convolve(x, k, window), plain, *map(np.float32, (x, kernel))
     )
@@ -67,7 +76,7 @@ def test_transposed_convolution_equals_xla(size, padding, rng):
 )
 def test_only_the_cpu_gets_the_rewritten_gradient(platform, rewritten):
     gradient = jax.jit(jax.grad(lambda k, x: convolve(x, k, Window((3, 3))).sum()))
-    traced = gradient.trace(jnp.ones((3, 3, 2, 2)), jnp.ones((1, 8, convolution._RUN, 2)))
+    traced = gradient.trace(jnp.ones((3, 3, 2, 2)), jnp.ones((1, 8, 64, 2)))
     assert ("dot_general" in traced.lower(lowering_platforms=(platform,)).as_text()) == rewritten
 
 
@@ -80,6 +89,21 @@ def test_upsample_is_bilinear(align_corners, shape, factor, rng):
     np.testing.assert_allclose(
         upsample(x[None], factor, align_corners=align_corners)[0], expected, atol=1e-5
     )
+
+
+def test_batch_norm_equals_linens(rng):
+    class Both(nn.Module):
+        @nn.compact
+        def __call__(self, x, train):
+            return batch_norm(x, "a", train), nn.BatchNorm(not train, momentum=0.9, name="b")(x)
+
+    x = np.float32(rng.normal(3, 2, (2, 5, 6, 3)))
+    variables = Both().init(jax.random.key(0), x, True)
+    variables["params"] = {key: {"scale": x[0, 0, 0], "bias": x[0, 0, 1]} for key in "ab"}
+    for train in (True, False):
+        outputs, variables = Both().apply(variables, x, train, mutable=True)
+        np.testing.assert_allclose(*outputs, atol=1e-4)
+    np.testing.assert_allclose(*(jax.tree.leaves(variables["batch_stats"][k]) for k in "ab"), 1e-5)
 
 
 def test_space_to_depth_round_trip(rng):
@@ -109,7 +133,7 @@ def test_local_filter_equals_a_loop(rng):
     x, kernels = rng.normal(size=(1, 4, 5, 2)), rng.normal(size=(1, 4, 5, 18))
     padded, got = np.pad(x[0], [(1, 1), (1, 1), (0, 0)]), np.asarray(filter_locally(x, kernels))
     for i, j, c in np.ndindex(4, 5, 2):
-        expected = padded[i : i + 3, j : j + 3, c].ravel() @ kernels[0, i, j, 9 * c : 9 * c + 9]
+        expected = padded[i : i + 3, j : j + 3, c].ravel() @ kernels[0, i, j, c::2]
         assert got[0, i, j, c] == pytest.approx(expected, abs=1e-5)
 
 

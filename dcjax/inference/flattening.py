@@ -24,6 +24,9 @@ def _apply(equation: Any, inputs: list[Any]) -> Sequence[Any]:
         return [np.zeros(variable.aval.shape, variable.aval.dtype) for variable in equation.outvars]
     if name == "concatenate":
         inputs = [array for array in inputs if array.size]
+    if params.get("name") == "_forward":  # The last branch is a plain convolution.
+        *_, choice = getattr(params["jaxpr"], "jaxpr", params["jaxpr"]).eqns
+        return _evaluate(choice.params["branches"][-1], inputs)
     if name in _CALLS:
         return _evaluate(params[_CALLS[name]], inputs)
     if name in ("optimization_barrier", "name"):

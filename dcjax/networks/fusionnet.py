@@ -10,7 +10,8 @@ from jax import Array
 
 from dcjax.networks.base import Network, Prediction
 from dcjax.networks.convolution import Conv
-from dcjax.networks.layers import batch_norm, pad_inputs
+from dcjax.networks.layers import pad_inputs
+from dcjax.networks.normalisation import batch_norm
 
 
 def _near_one(key: Array, shape: tuple[int, ...], dtype: jnp.dtype) -> Array:

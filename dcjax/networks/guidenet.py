@@ -9,7 +9,8 @@ from jax import Array
 
 from dcjax.networks.base import Network, Prediction
 from dcjax.networks.convolution import TORCH_KERNEL_INIT, Conv
-from dcjax.networks.layers import batch_norm, pad_inputs, total
+from dcjax.networks.layers import pad_inputs, total
+from dcjax.networks.normalisation import batch_norm
 from dcjax.networks.resnet import BasicBlock, ResNetStage
 
 _MEAN = np.array([90.995, 96.2278, 94.3213], np.float32)
@@ -21,10 +22,13 @@ _conv = functools.partial(Conv, kernel_init=_INIT)
 
 
 def filter_locally(x: Array, kernels: Array) -> Array:
-    """Filters each channel of x (N, H, W, C) with each pixel's own 3x3 kernel (N, H, W, 9 * C)."""
+    """Filters each channel of x (N, H, W, C) with each pixel's own 3x3 kernel (N, H, W, 9 * C).
+
+    The channels of each tap lie together, so that reading them is contiguous.
+    """
     _, height, width, _ = x.shape
     padded = jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
-    taps = jnp.unstack(kernels.reshape(*x.shape, 9), axis=-1)
+    taps = jnp.split(kernels, 9, -1)
     shifts = (padded[:, i : i + height, j : j + width] for i in range(3) for j in range(3))
     return total(map(jnp.multiply, taps, shifts))
 
@@ -54,7 +58,7 @@ class _Guide(nn.Module):
     def __call__(self, x: Array, image: Array, train: bool) -> Array:
         width, both = x.shape[-1], jnp.concatenate([x, image], -1)
         hidden = nn.relu(_conv(width, name="conv11.conv.0")(both))
-        kernels = _conv(9 * width, (self.generator_size,) * 2, name="conv12")(hidden)
+        kernels = _conv(9 * width, (self.generator_size,) * 2, sets=9, name="conv12")(hidden)
         x = nn.relu(batch_norm(filter_locally(x, kernels), "local.bn", train))
 
         pooled = nn.relu(_conv(width, name="conv21.conv.0")(both)).mean((1, 2), keepdims=True)

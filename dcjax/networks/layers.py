@@ -1,10 +1,8 @@
-"""Padding, resizing and normalisation, shared by the networks."""
+"""Padding and resizing, shared by the networks."""
 
 import functools
 from collections.abc import Iterable
-from typing import Any
 
-import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -93,11 +91,5 @@ def upsample(x: Array, factor: int = 2, *, align_corners: bool = False) -> Array
             for t in offsets
         ]
         shape = *x.shape[:axis], -1, *x.shape[axis + 1 :]
-        x = jnp.stack(phases, axis + 1).reshape(shape).astype(x.dtype)
+        x = jnp.stack(phases, axis + 1).reshape(shape).astype(padded.dtype)
     return x
-
-
-def batch_norm(x: Array, name: str, train: bool, epsilon: float = 1e-5, **options: Any) -> Array:
-    """BatchNorm with PyTorch's momentum. Under `jit` its statistics span all devices."""
-    options |= {"momentum": 0.9, "epsilon": epsilon, "dtype": x.dtype, "name": name}
-    return nn.BatchNorm(not train, **options)(x)

@@ -10,8 +10,8 @@ from jax import Array
 
 from dcjax.networks.base import Network, Prediction
 from dcjax.networks.convolution import TORCH_KERNEL_INIT, Conv
-from dcjax.networks.layers import batch_norm
 from dcjax.networks.losses import absolute, masked_mean
+from dcjax.networks.normalisation import batch_norm
 from dcjax.networks.propagation import Propagation
 from dcjax.networks.resnet import ResNetStage
 

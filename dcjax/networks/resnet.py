@@ -7,7 +7,7 @@ import flax.linen as nn
 from jax import Array
 
 from dcjax.networks.convolution import Conv
-from dcjax.networks.layers import batch_norm
+from dcjax.networks.normalisation import batch_norm
 
 
 class BasicBlock(nn.Module):

@@ -1,0 +1,100 @@
+"""A convolution and its two gradients, in the forms that XLA runs fastest on a CPU."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from dcjax.networks import winograd
+from dcjax.networks.windows import Shape, Window, slide
+
+_PIXELS = 8192  # At a time in a kernel gradient; the fastest of 4096 to 32768.
+_PRODUCTS = 2  # Into which they are parted, for threads to share.
+
+
+def _suits_winograd(window: Window, x: Array, outputs: int) -> bool:
+    """Its transforms pay for wide layers, and for enough pixels to outweigh the kernel's."""
+    pixels, pairs = x.size // x.shape[-1], x.shape[-1] * outputs
+    is_wide = min(x.shape[-1], outputs) >= 64 and pairs >= 64 * 128
+    return window == Window((3, 3)) and x.dtype == jnp.float32 and is_wide and pixels >= 256
+
+
+def forward(x: Array, kernel: Array, window: Window) -> Array:
+    if _suits_winograd(window, x, kernel.shape[-1]):
+        return winograd.convolve(x, kernel)
+    return slide(x, kernel, window.padding, window.stride, window.dilation)
+
+
+def input_gradient(dy: Array, kernel: Array, window: Window, shape: Shape) -> Array:
+    """An ordinary convolution for each of the stride x stride phases of the input's pixels."""
+    stride, (batch, height, width, channels) = window.stride, shape
+    if stride > 1 and window.dilation > 1:  # Then the taps do not part into phases so simply.
+        x = jax.ShapeDtypeStruct(shape, dy.dtype)
+        return jax.linear_transpose(lambda x: forward(x, kernel, window), x)(dy)[0]
+    if _suits_winograd(window, dy, channels):
+        return winograd.convolve(dy, kernel[::-1, ::-1].swapaxes(2, 3))
+    cells = -(-height // stride), -(-width // stride)
+
+    def phase(*offsets: int) -> Array:
+        (down, top), (across, left) = [
+            divmod(offset + before, stride)
+            for offset, (before, _) in zip(offsets, window.padding, strict=True)
+        ]
+        taps = kernel[top::stride, left::stride][::-1, ::-1].swapaxes(2, 3)
+        if not taps.size:
+            return jnp.zeros((batch, *cells, channels), dy.dtype)
+        padding = [
+            (
+                window.dilation * (taps.shape[axis] - 1) - shift,
+                cells[axis] - dy.shape[1 + axis] + shift,
+            )
+            for axis, shift in enumerate((down, across))
+        ]
+        return slide(dy, taps, padding, dilation=window.dilation)
+
+    rows = [jnp.stack([phase(i, j) for j in range(stride)], 3) for i in range(stride)]
+    dx = jnp.stack(rows, 2).reshape(batch, cells[0] * stride, cells[1] * stride, channels)
+    return dx[:, :height, :width]
+
+
+def kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
+    """Matrix products over a few rows at a time, which stay in the cache.
+
+    Putting the row shifts of x and the column shifts of dy side by side gives all taps in one
+    product, for 3 + 3 copies with a 3x3 kernel where unfolding patches makes 9. With a stride, dy
+    has too few columns for that, and x makes both shifts.
+    """
+    (_, height, width, channels), (batch, rows, columns, outputs) = x.shape, dy.shape
+    if _suits_winograd(window, x, outputs):
+        return winograd.kernel_gradient(x, dy)
+    (size, stride, dilation), ((top, _), (left, _)) = window, window.padding
+    turns = -(-batch * rows * columns // _PIXELS)
+    count = _PRODUCTS * -(-batch * rows // (_PRODUCTS * turns))
+
+    def read(array: Array, index: Array) -> Array:
+        lines = array.reshape(-1, *array.shape[2:])
+        return lines.at[index].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+
+    def shifts(lines: Array, padding: tuple[int, int], length: int) -> list[Array]:
+        lines = jnp.pad(lines, [(0, 0), padding, (0, 0)])
+        starts = range(0, size[1] * dilation, dilation)
+        return [lines[:, j : j + stride * (length - 1) + 1 : stride] for j in starts]
+
+    def add_rows(turn: Array, total: Array) -> Array:
+        image, row = jnp.divmod(index := turn * count + jnp.arange(count), rows)
+        above = (stride * row + dilation * i - top for i in range(size[0]))
+        xs = [read(x, jnp.where((y >= 0) & (y < height), image * height + y, -1)) for y in above]
+        dys = [read(dy, index)]
+        if stride == 1:
+            dys = shifts(dys[0], (window.reach[1] - left, width - columns + left), width)[::-1]
+        else:
+            xs = [part for lines in xs for part in shifts(lines, (left, left), columns)]
+        both = (
+            jnp.concatenate(p, 2).reshape(_PRODUCTS, -1, len(p) * p[0].shape[2]) for p in (xs, dys)
+        )
+        return total + jnp.einsum("rpi,rpo->rio", *both)
+
+    shared = size[1] if stride == 1 else 1
+    total = jnp.zeros((_PRODUCTS, size[0] * size[1] // shared * channels, shared * outputs))
+    total = lax.fori_loop(0, -(-batch * rows // count), add_rows, total).sum(0).astype(dy.dtype)
+    total = total.reshape(-1, channels, shared, outputs).swapaxes(1, 2)
+    return total.reshape(*size, channels, outputs)

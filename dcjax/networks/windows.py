@@ -1,0 +1,39 @@
+"""How a kernel slides over an image."""
+
+from typing import NamedTuple
+
+from jax import Array, lax
+
+Shape = tuple[int, ...]
+
+
+class Window(NamedTuple):
+    """How a kernel slides. Padding is PyTorch's: equal on both sides, also when strided."""
+
+    size: tuple[int, int]
+    stride: int = 1
+    dilation: int = 1
+
+    @property
+    def reach(self) -> list[int]:
+        """Pixels from the first tap to the last, per axis."""
+        return [self.dilation * (size - 1) for size in self.size]
+
+    @property
+    def padding(self) -> list[tuple[int, int]]:
+        return [(reach // 2, reach // 2) for reach in self.reach]
+
+
+def slide(
+    x: Array,
+    kernel: Array,
+    padding: list[tuple[int, int]],
+    stride: int = 1,
+    dilation: int = 1,
+    precision: str | None = None,
+) -> Array:
+    """XLA's cross-correlation of x (N, H, W, in) with a kernel (rows, columns, in, out)."""
+    axes = "NHWC", "HWIO", "NHWC"
+    return lax.conv_general_dilated(
+        x, kernel, (stride,) * 2, padding, None, (dilation,) * 2, axes, precision=precision
+    )
