@@ -56,7 +56,10 @@ def run(command: str, folder: Path) -> tuple[float, float]:
     """Seconds, and the peak memory in bytes."""
     shutil.rmtree(folder / "out", ignore_errors=True)
     program = sys.executable, "-c", "from dcjax.cli import main; main()", *command.split()
-    environment = os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
+    environment = os.environ | {
+        "XDG_CACHE_HOME": str(folder / "cache"),
+        "PYTHONDONTWRITEBYTECODE": "",
+    }
     start = time.perf_counter()
     process = subprocess.Popen(program, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)

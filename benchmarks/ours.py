@@ -18,7 +18,7 @@ from dcjax.config.job import build_job
 from dcjax.methods import State, initial_state
 from dcjax.networks import NETWORKS, Conv
 from dcjax.networks.precision import has_bfloat16
-from dcjax.runtime import compiler_options, keep_freed_memory
+from dcjax.runtime import compiler_options, prepare_process
 from dcjax.training.job import Job
 from dcjax.training.loop import begin
 from dcjax.training.step import compile_step, make_mesh, replicated, send
@@ -30,6 +30,11 @@ STEPS = {
     "stage2": ("carla_kitti",),
     "self_training": ("kitti_fewshot", "imagenet=", "data.few_shot.shots=0", "stage2.rounds=1"),
 }
+
+
+def _as_a_command() -> None:
+    jax.config.update("jax_enable_compilation_cache", False)  # The first call is to compile.
+    prepare_process()
 
 
 def _on_device(timing: Timing) -> Timing:
@@ -70,7 +75,7 @@ def bundled(frames: dict[str, np.ndarray], repeats: int) -> Timing:
 
 
 def inference(name: str, frames: dict[str, np.ndarray], repeats: int) -> Timing:
-    keep_freed_memory()
+    _as_a_command()
     network = NETWORKS[name]
     state = jax.jit(lambda: initial_state(network, jax.random.key(0, impl="rbg")))()
     arguments = state.student, jnp.float32(frames["rgb"] / 255), jnp.asarray(frames["sparse"])
@@ -95,7 +100,7 @@ def training(
     name: str, kind: str, settings: list[str], frames: dict[str, np.ndarray], repeats: int
 ) -> Timing:
     """The step that `dcjax train` takes, with the optimiser and the check for non-finite values."""
-    keep_freed_memory()
+    _as_a_command()
     base, *changes = STEPS[kind]
     changes += [f"network={name}", f"data.batch_size={len(frames['rgb'])}"]
     changes += ["data.source.simulator.frames=1", "data.target.simulator.frames=1"]

@@ -35,6 +35,11 @@ def replacing(path: Path) -> Iterator[Path]:
             shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
 
 
+def check_new_folder(folder: Path) -> None:
+    if folder.is_file() or any(folder.glob("*")):
+        raise InputError(f"{folder}: exists and is not empty; choose another --out")
+
+
 def write_atomically(path: Path, content: bytes, *, parents: bool = False) -> None:
     with replacing(path) as partial:
         if parents:

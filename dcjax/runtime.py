@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import importlib.util
 import os
 import platform
 from pathlib import Path
@@ -26,7 +27,7 @@ def cache_folder() -> str | None:
     )
 
 
-def cache_compilations() -> None:
+def _cache_compilations() -> None:
     """Keeps compiled programs in the user's cache folder, unless JAX has been given another."""
     if cache_folder() or not jax.config.values["jax_enable_compilation_cache"]:
         return
@@ -37,11 +38,16 @@ def cache_compilations() -> None:
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
 
 
-def keep_freed_memory() -> None:
-    """Has glibc reuse freed memory. XLA allocates anew in each call, at a page fault per 4 kB.
-
-    It holds for the whole process, and works best before any thread has started.
-    """
-    if platform.libc_ver()[0] == "glibc":
+def _keep_freed_memory() -> None:
+    """Has glibc reuse freed memory. XLA allocates anew in each call, at a page fault per 4 kB."""
+    # Asking JAX for its devices would start the threads whose memory this is for.
+    has_plugin = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
+    if platform.libc_ver()[0] == "glibc" and not has_plugin:
         for option, value in (_MMAP_MAX, 0), (_TRIM_THRESHOLD, -1), (_ARENA_MAX, 1):
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def prepare_process() -> None:
+    """What the commands do first. It holds for the whole process, so no library call does it."""
+    _keep_freed_memory()
+    _cache_compilations()

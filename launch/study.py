@@ -11,10 +11,10 @@ from typing import Any
 from ml_collections import ConfigDict
 
 import dcjax
-from dcjax.cli.options import prepare_jax
 from dcjax.console import say
 from dcjax.evaluation.tables import print_rows
 from dcjax.files import write_json
+from dcjax.runtime import prepare_process
 
 Results = dict[str, dict[str, float]]
 Variants = dict[str, tuple[str, dict[str, Any]]]  # By folder: a title, and settings.
@@ -55,7 +55,7 @@ def summary(by_seed: list[Results]) -> list[list[str]]:
 
 
 def run_study(options: Any, run_seed: Callable[[Any, int, Path], Results]) -> None:
-    prepare_jax()
+    prepare_process()
     try:
         by_seed = [run_seed(options, n, options.workdir / f"seed{n}") for n in options.seeds]
     except dcjax.InputError as error:

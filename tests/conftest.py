@@ -81,6 +81,7 @@ def python(compilation_cache):
 
     def start(*arguments, devices=1, optimised=False):
         settings = {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+        settings["PYTHONDONTWRITEBYTECODE"] = ""
         settings["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(not optimised)
         return subprocess.Popen(
             [sys.executable, *map(str, arguments)],

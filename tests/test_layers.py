@@ -121,6 +121,13 @@ def test_attention_in_blocks_equals_eq_8(rng, monkeypatch):
     np.testing.assert_allclose(attention.attend(q, k, v), expected, atol=1e-5)
 
 
+@pytest.mark.skipif(not attention.has_fused_attention(), reason="needs an NVIDIA GPU")
+def test_fused_attention_equals_the_plain(rng):
+    q, k, v = jnp.float32(jnp.bfloat16(rng.normal(size=(3, 2, 77, 3, 64))))
+    fused = attention.attend(*map(jnp.bfloat16, (q, k, v)))
+    np.testing.assert_allclose(np.float32(fused), attention.attend(q, k, v), atol=0.03)
+
+
 def test_sampler_is_bilinear_with_zeros_outside(rng):
     image, offsets = rng.normal(size=(5, 6)), rng.normal(0, 3, (5, 6, 4, 2))
     places = np.indices((5, 6))[..., None] + np.moveaxis(offsets, -1, 0)

@@ -66,6 +66,13 @@ def test_stage_one_learns_depth_and_confidence(stage_one):
         assert history[-1][term] < 0.9 * history[0][term], term
 
 
+def test_a_batch_without_labels_has_no_loss_and_a_finite_step(stage_one):
+    batch, stage = make_batch(), first_stage(dataclasses.replace(TASK, loss_name="l1"))
+    batch["source"]["depth"] *= 0
+    _, metrics = compile_step(stage, make_mesh(1))(jax.device_put(stage_one[0]), batch, 0)
+    assert [metrics[name] for name in ("supervised", "confidence", "skipped")] == [0, 0, 0]
+
+
 def test_the_discriminator_learns_a_gap_that_nothing_closes(stage_one):
     stage = dataclasses.replace(
         first_stage(dataclasses.replace(TASK, style=False)), plugin_optimizer=optax.set_to_zero()
@@ -170,6 +177,12 @@ def test_withheld_points_are_scored_and_not_shown():
     assert not scored[0, :2].any()
     assert scored[0, 2:].mean() == pytest.approx(0.25, abs=0.04)
     assert (scored | (shown > 0))[0, 2:].all()
+
+
+def test_parallax_keeps_far_points_that_the_teacher_misses_and_no_near_ones():
+    points, pseudo = jnp.array([[[70.0, 20, 5.1]]]), jnp.array([[[50.0, 5, 5]]])
+    _, scored = second_stage(parallax=0.01).split_points(points, pseudo, KEY)
+    assert scored.tolist() == [[[True, False, True]]]
 
 
 def test_the_plugin_does_not_train_the_network(stage_one):

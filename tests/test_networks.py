@@ -59,7 +59,7 @@ def test_loss_without_labels_is_zero_with_zero_gradient(name):
         ("nlspn", 2, 0, (2 + 12) / 2),
         ("compact", 0, 0, 2.5 + 0.5 * 7),
         ("spread", 0, 0, 2.5 + 2 * 7),
-        ("cascade", 1, 0, (2.5 + 0.5 * 7) * 1.2),
+        ("cascade", 1, 0, (2.5 + 0.25 * 7) * 1.2),
     ],
 )
 def test_each_network_has_its_own_loss(name, sides, epoch, expected):

@@ -144,6 +144,13 @@ def test_project_replaces_and_mixes_nothing_unasked(raw, frames, tmp_path):
     assert not (tmp_path / "new").exists()
 
 
+def test_a_new_calibration_keeps_no_old_map_of_a_frame_that_fails(raw, frames, tmp_path):
+    out, raw = shutil.copytree(frames, tmp_path / "out"), shutil.copytree(raw, tmp_path / "raw")
+    min((raw / "points").rglob("*.*")).write_bytes(b"cut")
+    done, (_,) = project(raw, out, width=96, overwrite=True)
+    assert (dcjax.inspect(out)["frames"], dcjax.inspect(out)["broken"]) == (done, [])
+
+
 def test_inspect_lists_what_is_wrong(cli, tmp_path, trees):
     root = make_folder(tmp_path, 5)
     (root / "rgb/00.png").unlink()

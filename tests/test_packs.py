@@ -45,6 +45,16 @@ def test_a_pack_gives_its_folders_batches(layout, settings, trees, tmp_path, mon
     assert same(on(tmp_path / "source", tmp_path / "target"), on(trees[layout], trees["kitti"]))
 
 
+def test_a_pack_keeps_the_guards_of_its_folder(trees, tmp_path):
+    dcjax.pack(trees["kitti"], tmp_path / "kitti")
+    with pytest.raises(InputError, match="it is a pack of kitti"):
+        open_data(tmp_path / "kitti", labels=True, layout="vkitti")
+    dcjax.pack(trees["folder"], tmp_path / "pack", encoding="kitti")
+    config = quick_config(**{"data.few_shot.shots": 3, "data.source.root": str(tmp_path / "pack")})
+    config.data.eval.update(root=str(trees["folder"]), encoding="kitti")
+    assert len(build_job(config).evaluation) == 1
+
+
 def test_the_simulator_can_be_packed(cli, tmp_path):
     assert "6 frames" in cli("pack", "--simulate", "smoke", "--out", tmp_path / "new/pack")
     assert same(first_batches(**{"data.source.root": str(tmp_path / "new/pack")}), first_batches())

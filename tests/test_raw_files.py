@@ -59,6 +59,41 @@ def test_every_format_gives_the_same_points(tmp_path):
     assert (trimesh.load(tmp_path / "ours.ply").colors[:, :3] == np.eye(3) * 200).all()
 
 
+def test_random_clouds_round_trip_and_damaged_ones_never_crash(tmp_path, rng):
+    for count in rng.integers(1, 200, 10):
+        points = np.float32(rng.normal(0, 30, (count, 3)))
+        (path := tmp_path / "random.ply").write_bytes(encode_ply(points, np.uint8(points > 0)))
+        np.testing.assert_array_equal(dcjax.read_points(path), points)
+    refused = 0
+    for path in write_clouds(tmp_path):
+        whole = np.fromfile(path, np.uint8)
+        for place in rng.integers(min(len(whole), 200), size=20):
+            np.where(np.arange(len(whole)) == place, np.uint8(rng.integers(128)), whole).tofile(
+                path
+            )
+            try:
+                assert np.isfinite(dcjax.read_points(path, 5)).all()
+            except InputError:
+                refused += 1
+    assert refused > 100
+
+
+def test_random_calibrations_and_times_read_back(tmp_path, rng):
+    for _ in range(30):
+        transform = np.c_[cv2.Rodrigues(rng.normal(size=3))[0], rng.normal(size=3)]
+        intrinsics, form = rng.uniform(100, 2000, 4), rng.choice(["{:.12g}", "{:+.12E}", "{:.12f}"])
+        lines = {"intrinsics": intrinsics, "lidar_to_camera": transform.ravel()}
+        gap = rng.choice([" ", ", ", ",", "\t"])
+        text = "".join(f"{k}: {gap.join(map(form.format, v))}\n" for k, v in lines.items())
+        (tmp_path / "c.yaml").write_text(text)
+        found = dcjax.read_calibration(tmp_path / "c.yaml")
+        np.testing.assert_allclose(found.lidar_to_camera[:3], transform, atol=1e-9)
+        np.testing.assert_allclose(found.intrinsics.flat[[0, 4, 2, 5]], intrinsics)
+        for digits in (0, 3, 6, 9):
+            ticks = int(rng.integers(1.1e9 * 10**digits, 2e9 * 10**digits))
+            assert timestamp(f"cam0_{ticks}.png") == Decimal(ticks) / 10**digits
+
+
 def test_cut_off_clouds_are_named(tmp_path):
     for path in write_clouds(tmp_path):
         content = path.read_bytes()

@@ -11,6 +11,7 @@ from dcjax.data.cache import CachedSource
 from dcjax.data.carla import open_carla
 from dcjax.data.folder import open_folder
 from dcjax.data.kitti import open_kitti
+from dcjax.data.layouts import open_data
 from dcjax.data.pipeline import Augmentation, batches, make_example, read_ahead
 from dcjax.data.source import Frame
 from dcjax.data.vkitti import open_vkitti
@@ -40,6 +41,17 @@ def test_kitti_splits(apart, tmp_path, caplog):
         ("2011_09_26", "val", "KITTI raw"),
     ],
 )
+def test_kitti_pairs_by_drive_camera_and_frame(tmp_path, caplog):
+    root = make_kitti(tmp_path)
+    (root / f"{DRIVE[:10]}/{DRIVE}/image_02/data/{5:010}.png").unlink()
+    (root / f"train/{DRIVE}/proj_depth/groundtruth/image_03/{5:010}.png").unlink()
+    frames = open_data(root, labels=True).frames
+    assert (len(frames), sum(not files.depth for files in frames)) == (7, 1)
+    for name, *paths in frames:
+        assert all(part in path for part in name.split("/") for path in paths if path)
+    assert "2 files have no partner" in caplog.text
+
+
 def test_a_missing_kitti_archive_is_named(gone, split, archive, tmp_path):
     shutil.rmtree(make_kitti(tmp_path, apart=True) / gone)
     with pytest.raises(InputError, match=archive):

@@ -7,17 +7,23 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from helpers import quick_config, street
+from helpers import finish, quick_config, street
 from jax import export
 
 from dcjax import methods
 from dcjax.config.job import build_job
-from dcjax.networks import NETWORKS, Conv, Network, Prediction
+from dcjax.networks import NETWORKS, Conv, Network, Prediction, attention
 from dcjax.networks.precision import mixed_precision
 from dcjax.training.loop import begin
 from dcjax.training.step import compile_step, make_mesh
 
 KEY = jax.random.key(0, impl="rbg")
+
+
+@pytest.fixture(autouse=True)
+def without_cudnn(monkeypatch):
+    """Its attention lowers for no TPU."""
+    monkeypatch.setattr(attention, "has_fused_attention", lambda: False)
 
 
 def lowered(platform, **settings):
@@ -49,12 +55,12 @@ def test_every_stage_lowers_for_cuda_and_tpu(settings):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["cascade", "msg_chn", "fusionnet", "guidenet_s", "nlspn18"])
+@pytest.mark.parametrize("name", ["cascade_range", "msg_chn", "fusionnet", "guidenet_s", "nlspn18"])
 def test_every_network_lowers_for_cuda_and_tpu(name):
     assert "bf16" in lowered(("cuda", "tpu"), network=name, **{"stage2.steps": 0})
 
 
-@pytest.mark.parametrize("name", ["cascade", "msg_chn", "fusionnet", "guidenet_s", "nlspn18"])
+@pytest.mark.parametrize("name", ["cascade_range", "msg_chn", "fusionnet", "guidenet_s", "nlspn18"])
 def test_mixed_precision_keeps_depth_and_variables_in_float32(name):
     inputs = jnp.zeros((1, 32, 32, 3)), jnp.ones((1, 32, 32))
     with mixed_precision(True):
@@ -74,6 +80,23 @@ def test_a_layer_that_handles_depth_does_not_round_it():
         assert (
             np.abs(np.float32(Conv(16, (1, 1)).apply(_ones(16, 16), wide)) / 16 - depth).max() > 0.1
         )
+
+
+def test_batch_norm_spans_devices(python):
+    program = """
+import flax.linen as nn, jax, numpy as np
+from dcjax.networks.normalisation import batch_norm
+from dcjax.training.step import make_mesh, send
+class Layer(nn.Module):
+    @nn.compact
+    def __call__(self, x): return batch_norm(x, "a", True)
+x = send(np.float32([0, 10]).reshape(2, 1, 1, 1), make_mesh(2))
+start = Layer().init(jax.random.key(0), x)
+_, new = jax.jit(lambda x: Layer().apply(start, x, mutable=True))(x)
+mean, variance = jax.tree.leaves(new["batch_stats"])
+print(len(x.devices()), round(10 * mean.item(), 3), round(10 * variance.item() - 9, 3))
+"""
+    assert finish(python("-c", program, devices=2)).split()[-3:] == ["2", "5.0", "25.0"]
 
 
 def _ones(inputs, outputs):

@@ -36,6 +36,12 @@ def test_a_run_resumes_from_its_checkpoint(tmp_path):
     )
 
 
+def test_a_setting_newer_than_a_run_cannot_change_it(tmp_path):
+    config = quick_config(**{"data.source.simulator.label_sweeps": 0, "accumulate": 2})
+    with pytest.raises(InputError, match="accumulate was 1, now 2"):
+        dcjax.train(config, shutil.copytree(STORED / "run", tmp_path / "run"))
+
+
 def test_a_pack_gives_its_frame_and_rig():
     (frame,) = source = open_data(STORED / "pack", labels=True)
     for name, array in ("rgb", frame.rgb), ("sparse", frame.sparse), ("label", frame.depth):

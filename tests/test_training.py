@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from helpers import (
     EXAMPLE,
+    ROOT,
     finish,
     make_folder,
     quick_config,
@@ -112,7 +113,13 @@ def test_two_processes_of_two_devices_equal_one_and_the_run_moves_to_one(
     flags = [f"--config.{name}={value}" for name, value in settings.items()]
     with socket.create_server(("127.0.0.1", 0)) as free:
         flags += [f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--processes=2"]
-    command = "-m", "dcjax.main", EXAMPLE, f"--workdir={tmp_path / 'a'}", *flags
+    command = (
+        "-m",
+        "dcjax.main",
+        EXAMPLE,
+        f"--workdir={os.path.relpath(tmp_path / 'a', ROOT)}",
+        *flags,
+    )
     first, second = map(finish, [python(*command, f"--process={n}", devices=2) for n in (0, 1)])
     assert "Batch size 3 becomes 4 on 4 devices" in first
     assert "RMSE" in first
@@ -123,7 +130,7 @@ def test_two_processes_of_two_devices_equal_one_and_the_run_moves_to_one(
     for ours, theirs in zip(records(moved, "train"), records(finished, "train"), strict=True):
         assert (ours.pop("stage"), ours.pop("kind")) == (theirs.pop("stage"), theirs.pop("kind"))
         assert ours == pytest.approx(theirs, rel=1e-4)
-    shutil.rmtree(moved / "checkpoints" / "8")
+    (moved / "checkpoints/8").rename(moved / "checkpoints/8.orbax-checkpoint-tmp")
     resumed = dcjax.train(quick_config(**settings), moved).model
     expected = dcjax.load(finished, network=quick_config().network).complete(*street(0)[1:3])
     for model in (on_four, resumed):

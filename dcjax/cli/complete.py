@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from dcjax.cli.options import ENCODING_HELP, SPLITS, add_own_network, own_network, prepare_jax
+from dcjax.cli.options import ENCODING_HELP, SPLITS, add_own_network, own_network
 
 
 def register(commands: Any) -> None:
@@ -31,7 +31,9 @@ def register(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    prepare_jax()
+    from dcjax.runtime import prepare_process
+
+    prepare_process()
     from dcjax.inference.completing import OUTPUTS, complete_files
     from dcjax.inference.model_folder import load
 

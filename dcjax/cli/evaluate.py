@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dcjax.cli.options import ENCODING_HELP, SPLITS, add_own_network, own_network, prepare_jax
+from dcjax.cli.options import ENCODING_HELP, SPLITS, add_own_network, own_network
 from dcjax.errors import InputError
 
 if TYPE_CHECKING:
@@ -77,16 +77,20 @@ def _check_outputs(options: argparse.Namespace) -> None:
         raise InputError("the test frames have no labels, so --submission gives no scores")
     if options.plot and options.plot.suffix.lower() != ".svg":
         raise InputError(f"{options.plot}: the plot is written as .svg")
-    for path in filter(None, (options.json, options.plot, options.submission)):
-        if path.exists() and not options.overwrite:
-            raise InputError(f"{path}: exists; pass --overwrite to replace it")
+    from dcjax.batch_work import check_outputs
+
+    paths = [path for path in (options.json, options.plot, options.submission) if path]
+    check_outputs(paths, options.overwrite)
+    for path in paths:
         if not path.parent.is_dir():
             raise InputError(f"{path.parent}: no such folder")
 
 
 def run(options: argparse.Namespace) -> None:
     _check_outputs(options)
-    prepare_jax()
+    from dcjax.runtime import prepare_process
+
+    prepare_process()
     from dcjax.config import base_config
     from dcjax.config.sources import open_files, with_fixed_points
     from dcjax.console import say

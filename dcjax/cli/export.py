@@ -4,7 +4,7 @@ import argparse
 import re
 from typing import Any
 
-from dcjax.cli.options import ENCODING_HELP, SPLITS, add_own_network, own_network, prepare_jax
+from dcjax.cli.options import ENCODING_HELP, SPLITS, add_own_network, own_network
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -33,7 +33,9 @@ def register(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    prepare_jax()
+    from dcjax.runtime import prepare_process
+
+    prepare_process()
     from dcjax.data.layouts import open_data
     from dcjax.inference.export import export
     from dcjax.inference.model_folder import load

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from dcjax.errors import InputError
+from dcjax.files import check_new_folder
 
 
 def register(commands: Any) -> None:
@@ -24,8 +24,7 @@ def register(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    if options.out.is_file() or any(options.out.glob("*")):
-        raise InputError(f"{options.out}: exists and is not empty; choose another --out")
+    check_new_folder(options.out)
     from dcjax.inference.model_folder import save_model
     from dcjax.inference.torch_import import import_torch
 

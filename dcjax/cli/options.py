@@ -15,14 +15,6 @@ SPLITS = "val_selection", "val", "train", "test"
 ENCODING_HELP = "of a plain folder's depth files: kitti, mm, cm, vkitti, carla or m"
 
 
-def prepare_jax() -> None:
-    """Settings for the whole process, which only a command may make."""
-    from dcjax import runtime
-
-    runtime.keep_freed_memory()
-    runtime.cache_compilations()
-
-
 def changed_config(name: str, arguments: list[str]) -> "ConfigDict":
     """A config, with the settings of any `--config.NAME=VALUE`."""
     from dcjax.config.loading import load_config, override

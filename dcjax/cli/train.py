@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from dcjax.cli.options import changed_config, prepare_jax
+from dcjax.cli.options import changed_config
 from dcjax.errors import InputError
 
 
@@ -39,7 +39,9 @@ def run(options: argparse.Namespace) -> None:
 
     if bool(options.name) == bool(options.config):
         raise InputError("name one config, such as quickstart or --config=configs/quickstart.py")
-    prepare_jax()
+    from dcjax.runtime import prepare_process
+
+    prepare_process()
     if options.coordinator or options.processes or options.process:
         _join(options)
     name = options.name or options.config
@@ -49,10 +51,11 @@ def run(options: argparse.Namespace) -> None:
 
     from dcjax.config.job import train
     from dcjax.evaluation import tables
-    from dcjax.training.hosts import is_first
+    from dcjax.training.hosts import failing_at_once, is_first
 
     try:
-        finished = train(config, workdir)
+        with failing_at_once():
+            finished = train(config, workdir)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("Run the same command again to resume.") from None
     if not is_first():

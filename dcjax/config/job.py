@@ -12,6 +12,7 @@ import jax
 from ml_collections import ConfigDict
 
 from dcjax.config.checks import check
+from dcjax.config.defaults import base_config
 from dcjax.config.loading import flatten, load_config
 from dcjax.config.phases import build_phases, needs_target, runs, self_trains, uses_oracle
 from dcjax.config.sources import is_set, open_sources
@@ -89,10 +90,11 @@ def _global_batch(wanted: int, parts: int) -> int:
     return batch
 
 
-def _is_mixed(config: ConfigDict) -> bool:
+def _is_mixed(config: ConfigDict, earlier: Mapping[str, Any] | None) -> bool:
     # Only its author knows in which layers a user's own network carries depth.
     ours = isinstance(config.network, str) and isinstance(config.stage2.student, str)
-    return config.precision == "mixed" or (config.precision == "auto" and ours and has_bfloat16())
+    suits = ours and has_bfloat16() and (not earlier or earlier.get("mixed", False))
+    return suits if config.precision == "auto" else config.precision == "mixed"
 
 
 def build_job(config: ConfigDict, earlier: Mapping[str, Any] | None = None) -> Job:
@@ -150,7 +152,7 @@ def build_job(config: ConfigDict, earlier: Mapping[str, Any] | None = None) -> J
         augmentation=Augmentation(sparsifier=sparsifier, **{name: data[name] for name in _CUT}),
         batch_size=batch_size,
         parts=parts,
-        mixed=_is_mixed(config),
+        mixed=_is_mixed(config, earlier),
         seed=config.seed,
         threads=data.threads,
         log_every=config.log_every,
@@ -158,6 +160,16 @@ def build_job(config: ConfigDict, earlier: Mapping[str, Any] | None = None) -> J
         checkpoint_every=config.checkpoint_every,
         max_bad_steps=config.max_bad_steps,
     )
+
+
+def _recorded(config: ConfigDict) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings as JSON holds them; and flat, those that must not change when a run resumes."""
+    settings = json.loads(json.dumps(config.to_dict(), default=describe))
+    return settings, {
+        f"config.{name}": value
+        for name, value in flatten(settings).items()
+        if not any(fnmatch.fnmatchcase(name, pattern) for pattern in _FREE)
+    }
 
 
 def train(config: ConfigDict | StrPath, workdir: StrPath) -> Run:
@@ -175,14 +187,9 @@ def train(config: ConfigDict | StrPath, workdir: StrPath) -> Run:
         config = load_config(str(config))
     workdir = Path(workdir).expanduser()
     job = build_job(config, read_run(workdir))
-    settings = json.loads(json.dumps(config.to_dict(), default=describe))
-    identity = {
-        f"config.{name}": value
-        for name, value in flatten(settings).items()
-        if not any(fnmatch.fnmatchcase(name, pattern) for pattern in _FREE)
-    }
+    (settings, identity), (_, defaults) = _recorded(config), _recorded(base_config())
     counts = ", ".join(f"{len(source)} {domain}" for domain, source in job.sources.items())
     scored = "no labelled" if job.evaluation is None else len(job.evaluation)
     plan = ", ".join(f"{phase.steps} in {phase.title}" for phase in job.phases)
     say(f"{counts} and {scored} evaluation frames. Steps: {plan}.")
-    return run_job(job, workdir, settings, identity, config.data.accept_changes)
+    return run_job(job, workdir, settings, identity, defaults, config.data.accept_changes)

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Collection
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from dcjax.console import say
 from dcjax.data.file_source import FileSource, rig_of, spread_over
+from dcjax.data.packs import PackedSource
 from dcjax.data.proxy import ProxySource
 from dcjax.data.source import ListedSource, Source
 from dcjax.data.splits import Subset, few_shot_split, held_out, recordings, sequence
@@ -55,12 +57,20 @@ def without_trained_labels(
     """`evaluation` without the frames whose labels are trained on, as when both are one folder."""
     if not (isinstance(listed, FileSource) and isinstance(source, FileSource)):
         return evaluation
-    seen = {os.path.realpath(f.depth) for f in source.frames if f.depth and f.name in split}
-    labels = [files.depth and os.path.realpath(files.depth) for files in listed.frames]
-    if seen.isdisjoint(labels):
+    trained = {files.name: i for i, files in enumerate(source.frames) if files.name in split}
+    paths = {os.path.realpath(source.frames[i].depth or "") for i in trained.values()}
+    is_packed = isinstance(listed, PackedSource) or isinstance(source, PackedSource)
+
+    def is_seen(position: int, name: str, path: str) -> bool:
+        if is_packed and name in trained:  # A pack no longer knows its files.
+            return np.array_equal(listed[position].label_map(), source[trained[name]].label_map())
+        return os.path.realpath(path) in paths
+
+    labelled = {i: (f.name, f.depth) for i, f in enumerate(listed.frames) if f.depth}
+    unseen = [position for position, label in labelled.items() if not is_seen(position, *label)]
+    if not (seen := len(labelled) - len(unseen)):
         return evaluation
-    unseen = [position for position, path in enumerate(labels) if path and path not in seen]
     if not unseen:
         raise InputError("config.data.eval has only labels that are trained on; give it others")
-    say(f"Scoring leaves out {len(seen.intersection(labels))} frames whose labels are trained on.")
+    say(f"Scoring leaves out {seen} frames whose labels are trained on.")
     return Subset(evaluation, unseen)

@@ -10,9 +10,9 @@ from dcjax.data.source import Frame
 from dcjax.data.sparsifiers import random_points
 from dcjax.simulator.camera import LOOKS, Camera
 from dcjax.simulator.lidar import LIDARS
+from dcjax.simulator.parts import Rng
 from dcjax.simulator.rig import Rig, wobbled
 
-Rng = np.random.Generator
 _ROOMS = 0.25  # Their share of the frames.
 
 

@@ -40,6 +40,10 @@ def spread_over(length: int, count: int) -> list[int]:
     return sorted({*np.linspace(0, length - 1, min(count, length), dtype=int).tolist()})
 
 
+def grey_image(size: tuple[int, ...]) -> np.ndarray:
+    return np.full((*size, 3), GREY, np.uint8)
+
+
 def check_same_size(arrays: Mapping[str, np.ndarray]) -> None:
     """Refuses arrays, by the names of their files, that differ in height or width."""
     sizes = {"x".join(map(str, array.shape[:2])): path for path, array in arrays.items()}
@@ -70,7 +74,7 @@ class FileSource:
             raise InputError(f"{sparse or depth}: its size is not the one in {RIG_FILE}")
         return Frame(
             name,
-            arrays[rgb] if rgb else np.full((*size, 3), GREY, np.uint8),
+            arrays[rgb] if rgb else grey_image(size),
             arrays[sparse] if sparse else np.zeros(size, np.float32),
             arrays[depth] if depth else None,
             self.intrinsics,

@@ -43,6 +43,9 @@ def find_layout(root: Path, layout: str = "auto") -> str:
     if layout not in LAYOUTS:
         raise InputError(f"unknown layout {layout!r}; choose from {', '.join(LAYOUTS)}")
     if is_pack(root):
+        held = read_index(root)["layout"]
+        if layout not in ("auto", "pack", held) and held not in ("folder", "tfds", "simulator"):
+            raise InputError(f"{root}: expected {LAYOUTS[layout]}; it is a pack of {held}")
         return "pack"
     if not root.is_dir():
         raise InputError(f"{root}: no such folder; expected {LAYOUTS[layout]}")

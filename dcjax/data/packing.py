@@ -13,7 +13,7 @@ from dcjax.data.packs import FORMAT_VERSION, INDEX, encode_frame, shard_name
 from dcjax.data.rig_file import RIG_FILE
 from dcjax.data.source import ListedSource
 from dcjax.errors import InputError
-from dcjax.files import StrPath, replacing, write_json
+from dcjax.files import StrPath, check_new_folder, replacing, write_json
 
 _FRAMES_PER_SHARD = 2048  # About 3 GB of KITTI.
 _WITH_SPLITS = "kitti", "carla", "nyu", "tfds"
@@ -32,12 +32,16 @@ def _write_shard(path: Path, records: Iterable[bytes], checksum: int) -> int:
 
 
 def write_pack(
-    source: ListedSource, out: StrPath, *, split: str = "", has_input: bool = True
+    source: ListedSource,
+    out: StrPath,
+    *,
+    layout: str = "simulator",
+    split: str = "",
+    has_input: bool = True,
 ) -> int:
     """Writes the new folder `out` whole or not at all, and returns the number of frames."""
     out, catalogue = Path(out).expanduser().resolve(), source.catalogue()
-    if out.is_file() or any(out.glob("*")):
-        raise InputError(f"{out}: exists; choose a new folder")
+    check_new_folder(out)
 
     def encoded() -> Generator[list[bytes], None, None]:
         failures: list[str] = []
@@ -66,7 +70,8 @@ def write_pack(
         index = {
             "format_version": FORMAT_VERSION,
             "encoding": getattr(source, "encoding", "kitti"),
-            "split": split,
+            "layout": layout,
+            "split": split if layout in _WITH_SPLITS else "",
             "has_input": has_input,
             "frames_per_shard": _FRAMES_PER_SHARD,
             "checksum": f"{checksum:08x}",
@@ -108,4 +113,4 @@ def pack(
         images=images,
         scene20=scene20,
     )
-    return write_pack(source, out, split=split * (layout in _WITH_SPLITS), has_input=has_input)
+    return write_pack(source, out, layout=layout, split=split, has_input=has_input)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from dcjax.data.file_source import GREY, FileSource, FrameFiles, check_same_size
+from dcjax.data.file_source import FileSource, FrameFiles, check_same_size, grey_image
 from dcjax.data.images import check_pixels
 from dcjax.data.rig_file import read_rig
 from dcjax.data.source import Frame, LidarView
@@ -81,7 +81,7 @@ class PackedSource(FileSource):
         check_same_size(arrays)
         return Frame(
             name,
-            arrays[rgb] if rgb else np.full((*arrays[sparse].shape, 3), GREY, np.uint8),
+            arrays[rgb] if rgb else grey_image(arrays[sparse].shape),
             arrays[sparse],
             arrays[depth] if depth else None,
             inputs.get("intrinsics", self.intrinsics),
@@ -109,8 +109,10 @@ def is_pack(root: Path) -> bool:
 def read_index(root: Path) -> dict[str, Any]:
     """The pack's `pack.json`, checked."""
     index = read_versioned_json(root / INDEX, FORMAT_VERSION, _MAX_INDEX_BYTES)
-    kinds = {"encoding": str, "split": str, "checksum": str, "has_input": bool, "frames": dict}
-    for name, kind in (kinds | {"frames_per_shard": int}).items():
+    kinds = dict.fromkeys(["layout", "encoding", "split", "checksum"], str)
+    for name, kind in (
+        kinds | {"has_input": bool, "frames": dict, "frames_per_shard": int}
+    ).items():
         if type(index.get(name)) is not kind or (kind in (int, dict) and not index[name]):
             raise InputError(f"{root / INDEX}: {name} is missing or wrong")
     # Outputs are named after frames, and must stay in their folder.

@@ -11,12 +11,12 @@ import numpy as np
 
 from dcjax.data.images import adjust_colours
 from dcjax.data.source import Batch, Frame, Source
+from dcjax.data.sparse_maps import Arrays
 from dcjax.errors import InputError
 from dcjax.geometry.projection import move_points
+from dcjax.simulator.parts import Rng
 
-Rng = np.random.Generator
 Size = tuple[int, int]
-Arrays = dict[str, np.ndarray]
 _EXAMPLES = 2**40  # More than any run sees.
 _FEW_FRAMES = 32  # Grain's shuffle slows as sets shrink: 7 ms for each draw from three frames.
 

@@ -14,8 +14,8 @@ from dcjax.geometry.parallax import imagine_lidar_view, to_camera
 from dcjax.geometry.projection import centre_crop, pinhole, project
 from dcjax.geometry.scan_lines import Lidar
 from dcjax.simulator.lidar import pulse_directions, with_tolerances
+from dcjax.simulator.parts import Rng
 
-Rng = np.random.Generator
 Pattern = Callable[[Frame, Rng], np.ndarray]  # Gives a boolean (H, W): where points are.
 PATTERNS = "masks", "beams", "random", "nyu"
 ARTEFACTS = "none", "lidar_view", "imagined"

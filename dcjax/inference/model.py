@@ -21,7 +21,7 @@ from dcjax.inference.traces import remembered
 from dcjax.methods.confidence import predict_twice, refine_confidence
 from dcjax.methods.stage import Tree, unit_rgb
 from dcjax.methods.style import transfer_style
-from dcjax.networks import NETWORKS, DCPlugin, Network
+from dcjax.networks import DCPlugin, Network
 from dcjax.runtime import compiler_options
 
 
@@ -142,7 +142,8 @@ def _compiled(
     network: Network, plugin: DCPlugin | None, structure: Any, shapes: tuple, _precision: Any
 ) -> Callable[..., tuple[Array, Array]]:
     predict: Callable[..., Any] = functools.partial(_predict, network, plugin)
-    if network in NETWORKS.values():  # The code of any other could change unseen.
+    # The code of any other module could change unseen.
+    if all(type(x).__module__.startswith("dcjax.") for x in (network, plugin) if x):
         predict = remembered(predict, repr((network, plugin)), *structure.unflatten(shapes))
     return jax.jit(predict, compiler_options=compiler_options())
 

@@ -48,7 +48,7 @@ def _wanted(network: Network) -> dict[str, tuple[tuple[str, ...], Tree]]:
 
 def import_torch(name: str, checkpoint: Path) -> TrainedModel:
     """The model in an authors' checkpoint of the network called `name`. It has no plugin."""
-    published = [name for name in NETWORKS if not name.startswith("compact")]
+    published = [name for name in NETWORKS if not name.startswith(("compact", "spread", "cascade"))]
     if name not in published:
         raise InputError(
             f"no published network is called {name!r}; choose from {', '.join(published)}"

@@ -1,7 +1,6 @@
 """Keeps traced programs beside JAX's compiled ones: tracing takes longer than loading both."""
 
 import contextlib
-import functools
 import hashlib
 import importlib.metadata
 from collections.abc import Callable
@@ -18,12 +17,14 @@ _KEPT = 64
 _SETTINGS = "jax_default_matmul_precision", "jax_enable_x64"
 
 
-@functools.cache
-def _code() -> bytes:
+def _digest() -> bytes:
     """Changes with anything that could change what is traced."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     versions = (importlib.metadata.version(name).encode() for name in ("jax", "jaxlib", "flax"))
     return hashlib.sha256(b"".join([*sources, *versions])).digest()
+
+
+_CODE = _digest()  # Now, as the files may change while this process runs.
 
 
 def remembered(function: Callable[..., Any], what: str, *arguments: Any) -> Callable[..., Any]:
@@ -37,7 +38,7 @@ def remembered(function: Callable[..., Any], what: str, *arguments: Any) -> Call
 
     shapes = jax.tree.map(lambda x: (x.shape, str(x.dtype)), arguments)
     settings = jax.default_backend(), [jax.config.values[name] for name in _SETTINGS]
-    name = hashlib.sha256(_code() + repr((what, shapes, settings)).encode()).hexdigest()
+    name = hashlib.sha256(_CODE + repr((what, shapes, settings)).encode()).hexdigest()
     path = Path(cache) / "traces" / name
     with contextlib.suppress(OSError):
         digest, content = (stored := path.read_bytes())[:32], stored[32:]

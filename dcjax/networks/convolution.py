@@ -120,6 +120,7 @@ class Conv(nn.Module):
     bias_init: Callable[..., Array] = nn.initializers.zeros
 
     def _by_set(self, weights: Array) -> Array:
+        assert self.sets == 1 or not self.transposed
         if self.sets == 1:
             return weights
         return weights.reshape(*weights.shape[:-1], -1, self.sets).mT.reshape(weights.shape)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from dcjax.networks.layers import average_pool, pad_to_multiple, upsample
+from dcjax.networks.layers import average_pool, pad_to_multiple, total, upsample
 
 _SAME_SURFACE = 1.1  # Points within this ratio of each other count as one surface.
 
@@ -24,7 +24,7 @@ def _shifts(x: Array, radius: int, axis: int) -> list[Array]:
 
 def _filter(x: Array, taps: np.ndarray, axis: int) -> Array:
     terms = zip(_shifts(x, len(taps) // 2, axis), taps.tolist(), strict=True)
-    return functools.reduce(jnp.add, (shifted * tap for shifted, tap in terms))
+    return total(shifted * tap for shifted, tap in terms)
 
 
 def _window_max(x: Array, rows: int, columns: int) -> Array:
@@ -47,8 +47,8 @@ def blur(x: Array, sigma: float, reach: float = 2.5) -> Array:
 
 def _weighted_mean(values: Array, taps: np.ndarray, prior: Array, doubt: float = 1e-3) -> Array:
     """Normalised convolution. Where the points weigh less than `doubt`, `prior` takes over."""
-    total, weight = (_filter(_filter(x, taps, 2), taps, 1) for x in (values, jnp.sign(values)))
-    return (total + doubt * prior) / (weight + doubt)
+    summed, weight = (_filter(_filter(x, taps, 2), taps, 1) for x in (values, jnp.sign(values)))
+    return (summed + doubt * prior) / (weight + doubt)
 
 
 def _fill(values: Array) -> Array:

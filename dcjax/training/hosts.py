@@ -1,5 +1,13 @@
 """Several processes that train one job. All of them compute, and the first alone writes."""
 
+import contextlib
+import os
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
@@ -29,6 +37,29 @@ def join(coordinator: str, processes: int | None, process: int | None) -> None:
     except (RuntimeError, ValueError) as error:
         raise InputError(f"cannot join the other processes at {coordinator}: {error}") from error
     console.quiet = not is_first()
+
+
+@contextlib.contextmanager
+def failing_at_once() -> Iterator[None]:
+    """Ends one of several processes on a fault. JAX's own exit would wait minutes for the rest."""
+    try:
+        yield
+    except Exception as error:
+        if jax.process_count() == 1:
+            raise
+        is_plain = isinstance(error, InputError | OSError)
+        print(
+            f"error: {error}" if is_plain else traceback.format_exc(), file=sys.stderr, flush=True
+        )
+        os._exit(1)
+
+
+def all_see(path: Path) -> bool:
+    """Whether all processes find the file. NFS remembers for a minute that it was missing."""
+    deadline = time.monotonic() + 70
+    while not path.is_file() and time.monotonic() < deadline:
+        time.sleep(1)
+    return from_each(path.is_file()) == {True}
 
 
 def is_first() -> bool:

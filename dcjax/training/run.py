@@ -23,7 +23,7 @@ from dcjax.inference.model_folder import RUN_RECORD, load_trained, save_model
 from dcjax.methods.stage import Tree
 from dcjax.training import run_folder
 from dcjax.training.checkpoints import Checkpoints
-from dcjax.training.hosts import from_each, is_first
+from dcjax.training.hosts import all_see, from_each, is_first
 from dcjax.training.job import Job
 from dcjax.training.logs import Log
 from dcjax.training.loop import INITIAL, Loop, initial_model
@@ -101,7 +101,7 @@ def _check_processes(workdir: Path, record: Mapping[str, Any]) -> None:
     """Waits for the first process to claim the folder, and refuses any that are at odds with it."""
     if len(from_each(zlib.crc32(repr((record["identity"], record["frames"])).encode()))) > 1:
         raise InputError(f"{workdir}: the processes were given different settings or frames")
-    if False in from_each((workdir / RUN_RECORD).is_file()):
+    if not all_see(workdir / RUN_RECORD):
         raise InputError(f"{workdir}: must be on a file system that all hosts share")
 
 
@@ -110,6 +110,7 @@ def run_job(
     workdir: Path,
     config: Mapping[str, Any],
     identity: Mapping[str, Any],
+    defaults: Mapping[str, Any],
     accept_changes: bool,
 ) -> Run:
     """Starts or resumes `job` in `workdir`.
@@ -119,16 +120,17 @@ def run_job(
         workdir: A new or empty folder, or one that holds this job.
         config: The settings that made it, for the record.
         identity: Those settings, flat, that must not change when it resumes.
+        defaults: The same for a run from before a setting existed.
         accept_changes: Whether it may resume on other training frames.
     """
     sources = {**job.sources, "eval": job.evaluation}
-    details = {"versions": run_folder.versions(), "batch_size": job.batch_size}
+    details = {"versions": run_folder.versions(), "batch_size": job.batch_size, "mixed": job.mixed}
     record = details | {
         **job.sizes,
         "identity": {**identity, "the initial weights' checksum": _checksum(job.initial)},
         "frames": {role: source and source.fingerprint() for role, source in sources.items()},
     }
-    run_folder.check_same_job(workdir, record, accept_changes)
+    run_folder.check_same_job(workdir, record, defaults, accept_changes)
     # Reading data first finds most bad input before any compilation, and before a folder exists.
     for phase in job.phases:
         job.batches(phase)[0]

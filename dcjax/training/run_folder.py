@@ -43,9 +43,12 @@ def versions() -> dict[str, str]:
     return installed | {"python": platform.python_version(), "devices": devices}
 
 
-def check_same_job(workdir: Path, record: Mapping[str, Any], accept_changes: bool) -> None:
-    """Refuses to mix `record`'s job with another. An earlier record may lack newer settings."""
-    earlier = read_run(workdir) or record
+def check_same_job(
+    workdir: Path, record: Mapping[str, Any], defaults: Mapping[str, Any], accept_changes: bool
+) -> None:
+    """Refuses to mix `record`'s job with another. An earlier one had newer settings' defaults."""
+    earlier = dict(read_run(workdir) or record)
+    earlier["identity"] = {**defaults, **earlier["identity"]}
     settings, frames = (
         {name: old for name, old in earlier[part].items() if record[part].get(name, old) != old}
         for part in ("identity", "frames")
