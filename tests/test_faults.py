@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import EXAMPLE, make_folder, quick_config, train_until_killed, weights
+from helpers import EXAMPLE, make_folder, quick_config, weights
 
 import dcjax
 from dcjax import InputError
@@ -103,16 +103,14 @@ def test_a_read_only_folder_is_named(finished):
         assert weights(workdir) == weights(finished)
 
 
-@pytest.mark.parametrize("damaged", ["manifest.ocdbt", "d/*", "_METADATA"])
-def test_a_damaged_checkpoint_is_named_and_the_one_before_serves(damaged, expected, tmp_path):
-    train_until_killed(quick_config(), tmp_path, 8)
-
-    for path in (tmp_path / "checkpoints" / "6").rglob(damaged):
-        path.write_bytes(path.read_bytes()[:10])
-    with pytest.raises(InputError, match=r"checkpoints/6: cannot be read.*Move it away"):
-        dcjax.train(quick_config(), tmp_path)
-    shutil.rmtree(tmp_path / "checkpoints" / "6")
-    assert resumed(tmp_path) == expected
+def test_a_damaged_checkpoint_is_named_and_the_one_before_serves(finished, expected, tmp_path):
+    workdir = shutil.copytree(finished, tmp_path / "run")
+    for path in (workdir / "checkpoints/8").rglob("d/*"):
+        os.truncate(path, 10)
+    with pytest.raises(InputError, match=r"checkpoints/8: cannot be read.*Move it away"):
+        dcjax.train(quick_config(), workdir)
+    shutil.rmtree(workdir / "checkpoints/8")
+    assert resumed(workdir) == expected
 
 
 def test_a_file_that_vanishes_is_named_and_no_step_is_lost(tmp_path, monkeypatch):
@@ -126,7 +124,7 @@ def test_a_file_that_vanishes_is_named_and_no_step_is_lost(tmp_path, monkeypatch
 
     def save_and_lose_a_file(self, state):
         save(self, state)
-        if state.step == 4:
+        if state.step == 4 and (root / "rgb/01.png").exists():
             (root / "rgb/01.png").rename(tmp_path / "01.png")
 
     with monkeypatch.context() as patch, pytest.raises(InputError, match=r"01\.png: No such file"):

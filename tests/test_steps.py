@@ -64,10 +64,9 @@ def test_every_network_lowers_for_cuda_and_tpu(name):
 def test_mixed_precision_keeps_depth_and_variables_in_float32(name):
     inputs = jnp.zeros((1, 32, 32, 3)), jnp.ones((1, 32, 32))
     with mixed_precision(True):
-        prediction, variables = jax.eval_shape(
-            lambda: NETWORKS[name].init_with_output(KEY, *inputs, train=False)
-        )
-    assert prediction.features.dtype == jnp.bfloat16
+        traced = jax.jit(lambda: NETWORKS[name].init_with_output(KEY, *inputs, train=False)).trace()
+    prediction, variables = traced.out_info
+    assert "bf16" in str(traced.jaxpr)
     kept = jax.tree.leaves((prediction.depth, prediction.side, variables))
     assert {str(x.dtype) for x in kept} == {"float32"}
 

@@ -16,8 +16,8 @@ PATCH = 16
 PLUGIN_KINDS = "U", "E", "unet", "vit"
 
 
-def _encode_depth(depth: Array, sparse: Array) -> Array:
-    """The prediction and the sparse input, (N, H, W) metres, as channels of moderate size.
+def _encode_depth(depth: Array, sparse: Array) -> list[Array]:
+    """The prediction and the sparse input, (N, H, W) metres, as planes of moderate size.
 
     Errors gather where the prediction is steep or contradicts a measurement. Both are tiny beside
     depth itself, so a layer would take long to find them by subtraction.
@@ -29,7 +29,8 @@ def _encode_depth(depth: Array, sparse: Array) -> Array:
         padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2],
     )
     sizes = depth / 10, jnp.abs(down) + jnp.abs(across), jnp.abs(sparse - depth) * measured
-    return jnp.stack([*(jnp.log1p(jnp.abs(size)) for size in sizes), measured], -1)
+    planes = *(jnp.log(1 + jnp.abs(size)) for size in sizes), jnp.float32(measured)
+    return [pad_to_multiple(plane, PATCH) for plane in planes]
 
 
 def _encode_image(rgb: Array) -> Array:
@@ -140,10 +141,11 @@ class DCPlugin(nn.Module):
             gradient reaches `depth`: network and plugin are supervised separately.
         """
         _, height, width = depth.shape
-        encoded = pad_to_multiple(_encode_depth(lax.stop_gradient(depth), sparse), PATCH)
+        planes = _encode_depth(lax.stop_gradient(depth), sparse)
         if self._is_plain:
-            encoded = jnp.concatenate([encoded, _encode_image(rgb)], -1)
-        *levels, grid = self.depth_mapping(encoded)
+            planes += jnp.unstack(_encode_image(rgb), axis=-1)
+        # Stacked along the last axis, a CPU would compute them one value at a time.
+        *levels, grid = self.depth_mapping(jnp.moveaxis(jnp.stack(planes), 0, -1))
 
         x, tokens = _with_token(grid, self.tokens[1]), None
         if self.kind == "vit":

@@ -24,7 +24,7 @@ _INPUT, _KERNEL, _OUTPUT = np.linalg.inv(_powers(6)).T, _powers(3), _powers(4)
 
 def _transform(matrix: np.ndarray, x: Array) -> Array:
     """Applies `matrix` down and across a tile, whose pixels are the first axis of x."""
-    both = np.kron(matrix, matrix).astype(np.float32)
+    both = jnp.asarray(np.kron(matrix, matrix), jnp.float32)
     return (both @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
 
 
