@@ -70,8 +70,7 @@ def make_config(options: argparse.Namespace, seed: int) -> ConfigDict:
     config.data.target.root, config.data.eval.root = options.target, options.eval
     config.stage1.steps, config.stage2.steps = options.steps
     config.stage2.optimizer.learning_rate = 1e-3
-    config.stage2.update(supervised_weight=2.0, points_weight=2.0, withhold=0.0)
-    config.stage2.update(parallax=0.0, points_loss="l1", pseudo_weight=1.0)
+    config.stage2.update(supervised_weight=2.0, points_weight=2.0, withhold=0.0, tolerance=0.0)
     return config
 
 

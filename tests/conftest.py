@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import jax
@@ -21,6 +22,15 @@ def compilation_cache(tmp_path_factory):
     jax.config.update("jax_disable_most_optimizations", jax.default_backend() == "cpu")
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def reports_without_figures():
+    """They are a quarter of a tiny run. The smoke job, in a process of its own, draws them."""
+    blank = types.SimpleNamespace(curves=lambda *_: b"", pictures=lambda *_: b"")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dcjax.evaluation.report.figures", blank)
+        yield
 
 
 @pytest.fixture(scope="module", autouse=True)

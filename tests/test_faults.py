@@ -87,7 +87,7 @@ def test_a_disk_that_fills_in_a_save_is_named_and_loses_nothing(expected, tmp_pa
     assert resumed(tmp_path) == expected
 
 
-def test_a_read_only_folder_is_named(finished):
+def test_a_read_only_folder_is_named(finished, expected):
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
         workdir = shutil.copytree(finished, Path(name) / "run")
         config = quick_config()
@@ -100,7 +100,7 @@ def test_a_read_only_folder_is_named(finished):
         for folder in workdir, workdir.with_name("new"):
             with pytest.raises(InputError, match=f"{folder.name}.*: Permission denied"):
                 dcjax.train(config, folder)
-        assert weights(workdir) == weights(finished)
+        assert weights(workdir) == expected[0]
 
 
 def test_a_damaged_checkpoint_is_named_and_the_one_before_serves(finished, expected, tmp_path):

@@ -75,6 +75,7 @@ def test_transposed_convolution_equals_xla(size, padding, rng):
     ("platform", "rewritten"), [("cpu", True), ("cuda", False), ("tpu", False)]
 )
 def test_only_the_cpu_gets_the_rewritten_gradient(platform, rewritten):
+    rewritten &= jax.device_count() == 1
     gradient = jax.jit(jax.grad(lambda k, x: convolve(x, k, Window((3, 3))).sum()))
     traced = gradient.trace(jnp.ones((3, 3, 2, 2)), jnp.ones((1, 8, 64, 2)))
     assert ("dot_general" in traced.lower(lowering_platforms=(platform,)).as_text()) == rewritten

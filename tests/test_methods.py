@@ -179,12 +179,6 @@ def test_withheld_points_are_scored_and_not_shown():
     assert (scored | (shown > 0))[0, 2:].all()
 
 
-def test_parallax_keeps_far_points_that_the_teacher_misses_and_no_near_ones():
-    points, pseudo = jnp.array([[[70.0, 20, 5.1]]]), jnp.array([[[50.0, 5, 5]]])
-    _, scored = second_stage(parallax=0.01).split_points(points, pseudo, KEY)
-    assert scored.tolist() == [[[True, False, True]]]
-
-
 def test_the_plugin_does_not_train_the_network(stage_one):
     rules = {"optimizer": optax.sgd(1e-3)}
     joint, _ = train(dataclasses.replace(first_stage(), **rules), stage_one[0], 1)

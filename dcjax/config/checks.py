@@ -69,7 +69,6 @@ _RULES: dict[str, Rule] = {
     "loss": _one_of(LOSSES),
     "stage2.method": _one_of(METHODS),
     "stage2.confidence": _one_of(CONFIDENCES),
-    "stage2.points_loss": _one_of(("l1", "labels")),
     "stage2.refinement": _one_of(REFINEMENTS),
     "*.layout": _one_of(LAYOUTS),
     "*.pattern": _one_of(("", *PATTERNS)),

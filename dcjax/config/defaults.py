@@ -131,8 +131,6 @@ def base_config() -> ConfigDict:
             "pseudo_weight": 1.0,  # w3.
             "withhold": 0.0,  # Share of target points hidden from the student, for Eq. 23.
             "tolerance": 0.0,  # Eq. 23 skips points this far (relative) from the teacher; 0: none.
-            "parallax": 0.0,  # The like in inverse depth, 1/m.
-            "points_loss": "l1",  # Of Eq. 23: l1, or labels for the same as `loss`.
             # For self_training alone, which also reads confidence, the weights and withhold.
             "rounds": 3,  # K of Algorithm 1.
             "student": FieldReference("", field_type=object),  # Like `network`; "" for the same.

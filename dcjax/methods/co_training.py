@@ -15,11 +15,11 @@ from dcjax.methods.confidence import (
     usable_pseudo_labels,
 )
 from dcjax.methods.noise import withhold_points
-from dcjax.methods.source_task import SourceTask, mean_absolute_error
+from dcjax.methods.source_task import SourceTask
 from dcjax.methods.stage import Batch, Metrics, State, Tree
 from dcjax.methods.style import jitter_colours, transfer_style
-from dcjax.networks import DCPlugin, Prediction
-from dcjax.networks.losses import absolute
+from dcjax.networks import DCPlugin
+from dcjax.networks.losses import absolute, masked_mean
 
 REFINEMENTS = "flip_style", "flip_jitter", "style"
 
@@ -28,8 +28,8 @@ REFINEMENTS = "flip_style", "flip_jitter", "style"
 class CoTraining:
     """Stage II. A batch has a labelled "source" and an unlabelled "target" of the same shape.
 
-    The defaults are the paper's. The last four are ours: as published, Eq. 23 rewards copying
-    the input, see-through points included, and Eq. 24 starts at zero.
+    The defaults are the paper's. `withhold` and `tolerance` are ours: as published, Eq. 23 rewards
+    copying the input, see-through points included, and Eq. 24 starts at zero.
 
     Attributes:
         task: The network, as student and as teacher, and its source loss.
@@ -49,9 +49,6 @@ class CoTraining:
             teacher. If above 0, Eq. 23 is scored on these points alone.
         tolerance: If above 0, Eq. 23 leaves out points further than this share of their depth
             from the teacher's prediction.
-        parallax: The like in inverse depth, 1/m. A point shows through by the difference in that,
-            so this leaves out few of the far points that the teacher misses.
-        points_loss: Of Eq. 23: "l1", or "labels" for the loss that the source's labels have.
     """
 
     task: SourceTask
@@ -67,8 +64,6 @@ class CoTraining:
     pseudo_weight: float = 1.0
     withhold: float = 0.0
     tolerance: float = 0.0
-    parallax: float = 0.0
-    points_loss: str = "l1"
 
     domains = "source", "target"
 
@@ -108,14 +103,7 @@ class CoTraining:
             scored = withheld > 0
         if self.tolerance:
             scored &= jnp.abs(sparse - pseudo) < self.tolerance * sparse
-        if self.parallax:
-            scored &= jnp.abs(sparse - pseudo) < self.parallax * sparse * pseudo
         return shown, scored
-
-    def _at_points(self, prediction: Prediction, points: Array, step: Array) -> Array:
-        if self.points_loss == "l1":
-            return mean_absolute_error(prediction.depth, points)
-        return self.task.loss(prediction, points, step)
 
     def step(self, state: State, batch: Batch, key: Array) -> tuple[State, Metrics]:
         teacher_key, points_key, student_key = jax.random.split(key, 3)
@@ -133,7 +121,7 @@ class CoTraining:
             )
             losses = {
                 "supervised": self.task.loss(on_source, batch["source"]["depth"], state.step),
-                "points": self._at_points(on_target, points * scored, state.step),  # Eq. 23
+                "points": masked_mean(absolute(on_target.depth - points), scored),  # Eq. 23
                 "pseudo": jnp.mean(confidence * absolute(on_target.depth - pseudo)),  # Eq. 24
             }
             total = (  # Eq. 22

@@ -60,6 +60,9 @@ def _input_gradient(dy: Array, kernel: Array, window: Window, shape: Shape) -> A
 
 @functools.partial(jax.jit, static_argnums=2)
 def _kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
+    # Loops over a split batch would each talk to the other devices, in an order that varies.
+    if jax.device_count() > 1:
+        return _xla_kernel_gradient(x, dy, window)
     return lax.platform_dependent(
         x,
         dy,

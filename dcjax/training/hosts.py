@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import sys
 import time
 import traceback
@@ -20,8 +21,6 @@ _LOOPBACK = "localhost", "127.0.0.1"
 
 def join(coordinator: str, processes: int | None, process: int | None) -> None:
     """Connects to the others at "HOST:PORT", or with "auto" as Slurm or a TPU slice says."""
-    # That service would swallow the SIGTERM on which we save.
-    jax.config.update("jax_enable_preemption_service", False)
     try:
         if coordinator == "auto":
             jax.distributed.initialize(num_processes=processes, process_id=process)
@@ -36,6 +35,7 @@ def join(coordinator: str, processes: int | None, process: int | None) -> None:
             )
     except (RuntimeError, ValueError) as error:
         raise InputError(f"cannot join the other processes at {coordinator}: {error}") from error
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # JAX's handler would swallow it before training.
     console.quiet = not is_first()
 
 
