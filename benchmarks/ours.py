@@ -42,6 +42,21 @@ def _on_device(timing: Timing) -> Timing:
     return timing._replace(peak=memory.get("peak_bytes_in_use", timing.peak))
 
 
+def _like(start: Callable[[], State]) -> State:
+    """A state of the same shapes, with random kernels. The real start takes a minute to compile."""
+    rng = np.random.default_rng(0)
+
+    def fill(path: Any, leaf: Any) -> np.ndarray:
+        name = jax.tree_util.keystr(path, simple=True, separator="/")
+        if name.startswith("optimizers"):
+            return np.zeros(leaf.shape, leaf.dtype)
+        if leaf.ndim < 2:
+            return np.full(leaf.shape, name.endswith(("var", "scale", "const")), leaf.dtype)
+        return rng.standard_normal(leaf.shape, np.float32) * math.prod(leaf.shape[:-1]) ** -0.5
+
+    return jax.tree.map_with_path(fill, jax.eval_shape(start))
+
+
 def arithmetic_limit() -> tuple[str, float]:
     """The device, and the operations a second of a large matrix product on it."""
     x = jnp.ones((8192 if has_bfloat16() else 2048,) * 2, "bfloat16" if has_bfloat16() else "f4")
@@ -77,7 +92,7 @@ def bundled(frames: dict[str, np.ndarray], repeats: int) -> Timing:
 def inference(name: str, frames: dict[str, np.ndarray], repeats: int) -> Timing:
     _as_a_command()
     network = NETWORKS[name]
-    state = jax.jit(lambda: initial_state(network, jax.random.key(0, impl="rbg")))()
+    state = jax.device_put(_like(lambda: initial_state(network, jax.random.key(0))))
     arguments = state.student, jnp.float32(frames["rgb"] / 255), jnp.asarray(frames["sparse"])
     predict = jax.jit(
         lambda *x: network.apply(*x, train=False).depth, compiler_options=compiler_options()
@@ -93,7 +108,7 @@ def prepare_step(job: Job) -> tuple[Any, State, Mesh]:
 
     mesh = make_mesh(job.batch_size // job.parts)
     step = compile_step(job.phases[-1].stage, mesh, mixed=job.mixed, parts=job.parts)
-    return step, jax.jit(start, out_shardings=replicated(mesh))(), mesh
+    return step, jax.device_put(_like(start), replicated(mesh)), mesh
 
 
 def training(

@@ -12,7 +12,7 @@ from dcjax.config import base_config
 
 def get_config() -> ConfigDict:
     config = base_config()
-    config.update(network="cascade_range", style=False, evaluate_every=0)
+    config.update(network="cascade_sim", style=False, evaluate_every=0)
     config.plugin.update(kind="unet", width=24, heads=1, widths=(8, 16, 24))
     config.data.update(batch_size=3, crop=(96, 160), rows=0, follow_points=True, threads=1)
     config.data.cache_gb = 3.0

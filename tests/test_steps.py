@@ -55,12 +55,12 @@ def test_every_stage_lowers_for_cuda_and_tpu(settings):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["cascade_range", "msg_chn", "fusionnet", "guidenet_s", "nlspn18"])
+@pytest.mark.parametrize("name", ["cascade_sim", "msg_chn", "fusionnet", "guidenet_s", "nlspn18"])
 def test_every_network_lowers_for_cuda_and_tpu(name):
     assert "bf16" in lowered(("cuda", "tpu"), network=name, **{"stage2.steps": 0})
 
 
-@pytest.mark.parametrize("name", ["cascade_range", "msg_chn", "fusionnet", "guidenet_s", "nlspn18"])
+@pytest.mark.parametrize("name", ["cascade_sim", "msg_chn", "fusionnet", "guidenet_s", "nlspn18"])
 def test_mixed_precision_keeps_depth_and_variables_in_float32(name):
     inputs = jnp.zeros((1, 32, 32, 3)), jnp.ones((1, 32, 32))
     with mixed_precision(True):

@@ -17,7 +17,7 @@ NETWORKS: dict[str, Network] = {
     "compact_tiny": Compact((8, 8)),
     "spread": Spread(),
     "cascade": Cascade(),
-    "cascade_range": Cascade(usual_depth=13.5),  # Metres, as in a street.
+    "cascade_sim": Cascade(usual_depth=13.5, contrast=0.25),
     "msg_chn": MsgChn(),
     "fusionnet": FusionNet(),
     "guidenet": GuideNet(),

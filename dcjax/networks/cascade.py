@@ -22,18 +22,23 @@ class Cascade(Network):
         fine: Those of `Compact`.
         image_dropout: The share of training examples whose image is flat grey.
         usual_depth: That of `Compact`.
+        contrast: Multiplies that of the image, except in training. What a network learns from
+            simulated images holds only in part for real ones.
     """
 
     coarse: tuple[int, ...] = (24, 32, 48)
     fine: tuple[int, ...] = (24, 32, 48, 48)
     image_dropout: float = 0.2
     usual_depth: float = 0.0
+    contrast: float = 1.0
 
     @nn.compact
     def __call__(self, rgb: Array, sparse: Array, *, train: bool) -> Prediction:
         if train and self.image_dropout:
             lots = jax.random.uniform(self.make_rng("dropout"), (len(rgb), 1, 1, 1))
             rgb = jnp.where(lots < self.image_dropout, 0.5, rgb)
+        if not train and self.contrast != 1:
+            rgb = 0.5 + self.contrast * (rgb - 0.5)
         guide = Spread(widths=self.coarse, name="coarse")(rgb, sparse, train=train).depth
         fine = Compact(self.fine, 0.0, self.usual_depth, name="fine")
         return fine(rgb, sparse, train=train, guide=guide)._replace(side=(guide,))
