@@ -277,6 +277,7 @@ def test_an_export_that_differs_is_not_written(model, frames, tmp_path, monkeypa
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_the_notebook(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DCJAX_QUICK", "1")

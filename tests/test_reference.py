@@ -38,7 +38,14 @@ def test_parameter_count(name):
     assert sum(leaf.size for leaf in jax.tree.leaves(params)) == PARAMETERS[name]
 
 
-@pytest.mark.parametrize("name", PARAMETERS)
+@pytest.mark.parametrize(
+    "name",
+    # Those two are made of the others' parts.
+    [
+        pytest.param(n, marks=[pytest.mark.slow] * (n in ("guidenet_s", "nlspn")))
+        for n in PARAMETERS
+    ],
+)
 def test_outputs_and_gradients(name, shared, tmp_path):
     reference = np.load(shared / "reference" / f"{name}.npz")
     checkpoint = tmp_path / "weights.safetensors"

@@ -32,15 +32,6 @@ def test_kitti_splits(apart, tmp_path, caplog):
     assert not caplog.text
 
 
-@pytest.mark.parametrize(
-    ("gone", "split", "archive"),
-    [
-        ("data_depth_velodyne", "train", "data_depth_velodyne.zip"),
-        ("data_depth_annotated", "val", "data_depth_annotated.zip"),
-        ("depth_selection", "test", "data_depth_selection.zip"),
-        ("2011_09_26", "val", "KITTI raw"),
-    ],
-)
 def test_kitti_pairs_by_drive_camera_and_frame(tmp_path, caplog):
     root = make_kitti(tmp_path)
     (root / f"{DRIVE[:10]}/{DRIVE}/image_02/data/{5:010}.png").unlink()
@@ -52,6 +43,15 @@ def test_kitti_pairs_by_drive_camera_and_frame(tmp_path, caplog):
     assert "2 files have no partner" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("gone", "split", "archive"),
+    [
+        ("data_depth_velodyne", "train", "data_depth_velodyne.zip"),
+        ("data_depth_annotated", "val", "data_depth_annotated.zip"),
+        ("depth_selection", "test", "data_depth_selection.zip"),
+        ("2011_09_26", "val", "KITTI raw"),
+    ],
+)
 def test_a_missing_kitti_archive_is_named(gone, split, archive, tmp_path):
     shutil.rmtree(make_kitti(tmp_path, apart=True) / gone)
     with pytest.raises(InputError, match=archive):

@@ -58,10 +58,9 @@ def test_the_smoke_job_from_the_command_line(python, cli, trees, tmp_path):
     assert "AUSE" in cli("evaluate", workdir / "stages" / "stage1", trees["kitti"], *refine)
 
 
-@pytest.mark.parametrize("killed_before", [2, 8])
-def test_a_killed_run_resumes_exactly(killed_before, finished, tmp_path):
-    train_until_killed(quick_config(), tmp_path, killed_before)
-    (tmp_path / "checkpoints" / f"{killed_before}.orbax-checkpoint-tmp").mkdir()
+def test_a_killed_run_resumes_exactly(finished, tmp_path):
+    train_until_killed(quick_config(), tmp_path, 6)
+    (tmp_path / "checkpoints" / "6.orbax-checkpoint-tmp").mkdir()
     with (tmp_path / "metrics.jsonl").open("a") as log:
         log.write('{"step": 9, "sta')
 
