@@ -14,7 +14,7 @@ _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
 
 
 def compiler_options() -> dict[str, str]:
-    """For inference on a CPU, the order of operations that needs least memory is the fastest."""
+    """On a CPU, the order of operations that needs least memory is mostly also the fastest."""
     on_cpu = jax.default_backend() == "cpu"
     return {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"} if on_cpu else {}
 

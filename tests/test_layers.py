@@ -46,6 +46,7 @@ def assert_same_with_gradients(ours, theirs, *arguments):
     ("window", "size", "channels"),
     [
         *((window, size, (3, 5)) for window in WINDOWS for size in ((7, 10), (96, 161))),
+        *((window, (7, 10), (5, 3)) for window in WINDOWS[4:8]),
         (Window((3, 3)), (13, 18), (64, 128)),  # Winograd's.
     ],
     ids=str,
@@ -78,7 +79,9 @@ def test_only_the_cpu_gets_the_rewritten_gradient(platform, rewritten):
     rewritten &= jax.device_count() == 1
     gradient = jax.jit(jax.grad(lambda k, x: convolve(x, k, Window((3, 3))).sum()))
     traced = gradient.trace(jnp.ones((3, 3, 2, 2)), jnp.ones((1, 8, 64, 2)))
-    assert ("dot_general" in traced.lower(lowering_platforms=(platform,)).as_text()) == rewritten
+    assert (
+        "stablehlo.while" in traced.lower(lowering_platforms=(platform,)).as_text()
+    ) == rewritten
 
 
 @pytest.mark.parametrize("align_corners", [True, False])

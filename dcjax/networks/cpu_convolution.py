@@ -2,9 +2,11 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from dcjax.networks import winograd
+from dcjax.networks.layers import total
 from dcjax.networks.windows import Shape, Window, slide
 
 _PIXELS = 8192  # At a time in a kernel gradient; the fastest of 4096 to 32768.
@@ -18,9 +20,24 @@ def _suits_winograd(window: Window, x: Array, outputs: int) -> bool:
     return window == Window((3, 3)) and x.dtype == jnp.float32 and is_wide and pixels >= 256
 
 
+def _correlate(x: Array, kernel: Array, padding: list[tuple[int, int]], dilation: int) -> Array:
+    """`slide` without a stride. With few taps and outputs, XLA's own keeps one thread busy."""
+    rows, columns, channels, outputs = kernel.shape
+    if not (rows * columns * outputs <= 192 and outputs <= channels and x.dtype == jnp.float32):
+        return slide(x, kernel, padding, dilation=dilation)
+    x = lax.pad(x, jnp.float32(0), [(0, 0, 0), *((*pair, 0) for pair in padding), (0, 0, 0)])
+    height, width = x.shape[1] - dilation * (rows - 1), x.shape[2] - dilation * (columns - 1)
+    # One product gives what each pixel adds through each tap.
+    shares = x @ jnp.moveaxis(kernel, 2, 0).reshape(channels, -1)
+    taps = zip(np.ndindex(rows, columns), jnp.split(shares, rows * columns, -1), strict=True)
+    return total(y[:, i * dilation :, j * dilation :][:, :height, :width] for (i, j), y in taps)
+
+
 def forward(x: Array, kernel: Array, window: Window) -> Array:
     if _suits_winograd(window, x, kernel.shape[-1]):
         return winograd.convolve(x, kernel)
+    if window.stride == 1:
+        return _correlate(x, kernel, window.padding, window.dilation)
     return slide(x, kernel, window.padding, window.stride, window.dilation)
 
 
@@ -49,7 +66,7 @@ def input_gradient(dy: Array, kernel: Array, window: Window, shape: Shape) -> Ar
             )
             for axis, shift in enumerate((down, across))
         ]
-        return slide(dy, taps, padding, dilation=window.dilation)
+        return _correlate(dy, taps, padding, window.dilation)
 
     rows = [jnp.stack([phase(i, j) for j in range(stride)], 3) for i in range(stride)]
     dx = jnp.stack(rows, 2).reshape(batch, cells[0] * stride, cells[1] * stride, channels)
@@ -79,7 +96,7 @@ def kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
         starts = range(0, size[1] * dilation, dilation)
         return [lines[:, j : j + stride * (length - 1) + 1 : stride] for j in starts]
 
-    def add_rows(turn: Array, total: Array) -> Array:
+    def add_rows(turn: Array, summed: Array) -> Array:
         image, row = jnp.divmod(index := turn * count + jnp.arange(count), rows)
         above = (stride * row + dilation * i - top for i in range(size[0]))
         xs = [read(x, jnp.where((y >= 0) & (y < height), image * height + y, -1)) for y in above]
@@ -91,10 +108,10 @@ def kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
         both = (
             jnp.concatenate(p, 2).reshape(_PRODUCTS, -1, len(p) * p[0].shape[2]) for p in (xs, dys)
         )
-        return total + jnp.einsum("rpi,rpo->rio", *both)
+        return summed + jnp.einsum("rpi,rpo->rio", *both)
 
     shared = size[1] if stride == 1 else 1
-    total = jnp.zeros((_PRODUCTS, size[0] * size[1] // shared * channels, shared * outputs))
-    total = lax.fori_loop(0, -(-batch * rows // count), add_rows, total).sum(0).astype(dy.dtype)
-    total = total.reshape(-1, channels, shared, outputs).swapaxes(1, 2)
-    return total.reshape(*size, channels, outputs)
+    summed = jnp.zeros((_PRODUCTS, size[0] * size[1] // shared * channels, shared * outputs))
+    summed = lax.fori_loop(0, -(-batch * rows // count), add_rows, summed).sum(0).astype(dy.dtype)
+    summed = summed.reshape(-1, channels, shared, outputs).swapaxes(1, 2)
+    return summed.reshape(*size, channels, outputs)

@@ -12,6 +12,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from dcjax.errors import InputError
 from dcjax.methods.stage import Batch, Metrics, Stage, State
 from dcjax.networks.precision import mixed_precision
+from dcjax.runtime import compiler_options
 
 
 def make_mesh(batch_size: int) -> Mesh:
@@ -78,4 +79,5 @@ def compile_step(
         in_shardings=(replicated(mesh), _split(mesh), replicated(mesh)),
         out_shardings=replicated(mesh),
         donate_argnums=0,
+        compiler_options=compiler_options(),
     )
