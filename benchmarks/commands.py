@@ -80,7 +80,12 @@ def main() -> None:
             if not options.only or command.split()[0] in options.only:
                 shutil.rmtree(folder / "cache", ignore_errors=True)
                 (first, peak), (again, _) = run(command, folder), run(command, folder)
-                print_row(command[:50], f"{first:.1f}", f"{again:.1f}", f"{peak / 1e9:.1f}")
+                print_row(
+                    command.split(" --")[0] or command,
+                    f"{first:.1f}",
+                    f"{again:.1f}",
+                    f"{peak / 1e9:.1f}",
+                )
 
 
 if __name__ == "__main__":

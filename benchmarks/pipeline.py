@@ -51,7 +51,9 @@ def frames_a_second(root: Path, options: dict, plain: bool) -> float:
         paths = ((*f[1:], views.get(f.name.rpartition("/")[0])) for f in source.frames)
         load = plain_loader([list(filter(None, frame)) for frame in paths])
     else:
-        load = iter(batches({"source": source}, Augmentation(_CROP, _CROP[0]), _BATCH, 0)).__next__
+        dataset = batches({"source": source}, Augmentation(_CROP, _CROP[0]), _BATCH, 0)
+        # By index: its iterator would read ahead while the clock is stopped.
+        load = map(dataset.__getitem__, itertools.count()).__next__
     return _BATCH / measure(load, 5).seconds
 
 
