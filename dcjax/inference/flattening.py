@@ -17,26 +17,24 @@ _CALLS = {
 }
 
 
-def _apply(equation: Any, inputs: list[Any]) -> Sequence[Any]:
+def _apply(equation: Any, inputs: list[Any], platform: str) -> Sequence[Any]:
     name, params = equation.primitive.name, equation.params
     # Padding by nothing makes empty arrays, and ONNX reads a 0 in a shape as "unchanged".
     if equation.outvars and not any(variable.aval.size for variable in equation.outvars):
         return [np.zeros(variable.aval.shape, variable.aval.dtype) for variable in equation.outvars]
     if name == "concatenate":
         inputs = [array for array in inputs if array.size]
-    if params.get("name") == "_forward":  # The last branch is a plain convolution.
-        *_, choice = getattr(params["jaxpr"], "jaxpr", params["jaxpr"]).eqns
-        return _evaluate(choice.params["branches"][-1], inputs)
+    if params.get("name") == "_forward":  # Runtimes have their own fast forms of a convolution.
+        platform = "any"
     if name in _CALLS:
-        return _evaluate(params[_CALLS[name]], inputs)
+        return _evaluate(params[_CALLS[name]], inputs, platform)
     if name in ("optimization_barrier", "name"):
         return inputs
     if name == "platform_index":
         return [None]
     if platforms := params.get("branches_platforms"):
-        # The CPU's branch is made of ordinary convolutions, which every runtime has.
-        index = next(i for i, names in enumerate(platforms) if names is None or "cpu" in names)
-        return _evaluate(params["branches"][index], inputs[1:])
+        index = next(i for i, names in enumerate(platforms) if names is None or platform in names)
+        return _evaluate(params["branches"][index], inputs[1:], platform)
     if name == "reduce_window_max" and params["window_dimensions"][::3] == (1, 1):
         # Pooling NHWC counts as four-dimensional, and onnxruntime stops at three.
         batch, height, width, channels = inputs[0].shape
@@ -50,7 +48,7 @@ def _apply(equation: Any, inputs: list[Any]) -> Sequence[Any]:
     return outputs if equation.primitive.multiple_results else [outputs]
 
 
-def _evaluate(program: Any, inputs: Sequence[Any]) -> list[Any]:
+def _evaluate(program: Any, inputs: Sequence[Any], platform: str) -> list[Any]:
     jaxpr, constants = getattr(program, "jaxpr", program), getattr(program, "consts", ())
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *inputs], strict=True))
 
@@ -58,7 +56,7 @@ def _evaluate(program: Any, inputs: Sequence[Any]) -> list[Any]:
         return variable.val if isinstance(variable, Literal) else values[variable]
 
     for equation in jaxpr.eqns:
-        outputs = _apply(equation, [read(variable) for variable in equation.invars])
+        outputs = _apply(equation, [read(variable) for variable in equation.invars], platform)
         values.update(zip(equation.outvars, outputs, strict=True))
     return [read(variable) for variable in jaxpr.outvars]
 
@@ -68,4 +66,5 @@ def flatten(
 ) -> Callable[..., list[Any]]:
     """`function` for these shapes, without nested calls, platform choices or `jax.numpy`."""
     program = jax.make_jaxpr(function)(*shapes)
-    return lambda *inputs: _evaluate(program, inputs)
+    # The CPU's transposed convolutions are made of ordinary ones, which every runtime has.
+    return lambda *inputs: _evaluate(program, inputs, "cpu")
