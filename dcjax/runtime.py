@@ -14,9 +14,13 @@ _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
 
 
 def compiler_options() -> dict[str, str]:
-    """On a CPU, the order of operations that needs least memory is mostly also the fastest."""
-    on_cpu = jax.default_backend() == "cpu"
-    return {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"} if on_cpu else {}
+    on_cpu = {
+        # The order of operations that needs least memory is mostly also the fastest.
+        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+        # That pass would remove the barriers of `layers.stored` before loops are fused.
+        "xla_disable_hlo_passes": "cse_barrier_expander",
+    }
+    return on_cpu if jax.default_backend() == "cpu" else {}
 
 
 def cache_folder() -> str | None:

@@ -42,9 +42,8 @@ def thinned(frame: Frame, every: int) -> Frame:
 def ranked_by(kind: str, predict: Predictor, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
     """The model's depth, with a confidence that needs no training."""
     depth, window = predict(frame)[0], np.ones((7, 7))
-    return depth, -depth if kind == "depth" else cv2.erode(depth, window) - cv2.dilate(
-        depth, window
-    )
+    spread = cv2.dilate(depth, window) - cv2.erode(depth, window)
+    return depth, -(depth if kind == "depth" else spread)
 
 
 def main() -> None:

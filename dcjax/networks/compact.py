@@ -16,7 +16,7 @@ from dcjax.networks.cues import contrast, image_edges, scale_to
 from dcjax.networks.interpolation import blur, interpolate
 from dcjax.networks.layers import from_phases, pad_inputs, pad_to_multiple, to_phases, total
 from dcjax.networks.losses import absolute_and_squared
-from dcjax.networks.unet import UNet
+from dcjax.networks.unet import run_unet
 
 _PRIOR: tuple[float, ...] = 1, 8, 8, 1, 4, 2, 0.5, 0.5, 1, 0.5  # The `Guesses`' first weights.
 _GUIDE_PRIOR = 16
@@ -65,14 +65,7 @@ class Compact(Network):
         inputs = contrast(guesses, base), contrast(points, base) * measured, measured, edges
         ranges = [jnp.log(base / self.usual_depth)] if self.usual_depth else []
         x = jnp.concatenate([x.reshape(-1, *base.shape) for x in (*inputs, density, *ranges)])
-        features = UNet(self.widths, name="_UNet_0")(
-            nn.relu(nn.DenseGeneral(self.widths[0], axis=0)(x))
-        )
-
-        shape = self.widths[0], 4 * (len(prior) + 1)
-        head = self.param("head", nn.initializers.zeros, shape)
-        bias = self.param("bias", nn.initializers.zeros, shape[1:])
-        outputs = jnp.einsum("ck,nhwc->knhw", head, features) + bias[:, None, None, None]
+        outputs, features = run_unet(self, "_UNet_0", self.widths, x, 4 * (len(prior) + 1))
         *logits, correction = jnp.split(outputs, len(prior) + 1)
         # Soft bounds on the logits keep every guess within reach of the gradient.
         weights = [

@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array, lax
 
 from dcjax.networks import winograd
-from dcjax.networks.layers import total
+from dcjax.networks.layers import stored, total
 from dcjax.networks.windows import Shape, Window, slide
 
 _PIXELS = 8192  # At a time in a kernel gradient; the fastest of 4096 to 32768.
@@ -34,10 +34,11 @@ def _correlate(x: Array, kernel: Array, padding: list[tuple[int, int]], dilation
 
 
 def forward(x: Array, kernel: Array, window: Window) -> Array:
+    x = stored(x)
     if _suits_winograd(window, x, kernel.shape[-1]):
-        return winograd.convolve(x, kernel)
+        return stored(winograd.convolve(x, kernel))
     if window.stride == 1:
-        return _correlate(x, kernel, window.padding, window.dilation)
+        return stored(_correlate(x, kernel, window.padding, window.dilation))
     return slide(x, kernel, window.padding, window.stride, window.dilation)
 
 
@@ -47,8 +48,9 @@ def input_gradient(dy: Array, kernel: Array, window: Window, shape: Shape) -> Ar
     if stride > 1 and window.dilation > 1:  # Then the taps do not part into phases so simply.
         x = jax.ShapeDtypeStruct(shape, dy.dtype)
         return jax.linear_transpose(lambda x: forward(x, kernel, window), x)(dy)[0]
-    if _suits_winograd(window, dy, channels):
-        return winograd.convolve(dy, kernel[::-1, ::-1].swapaxes(2, 3))
+    if stride == 1 and window.size[0] % 2 and window.size[1] % 2:
+        return forward(dy, kernel[::-1, ::-1].swapaxes(2, 3), window)
+    dy = stored(dy)
     cells = -(-height // stride), -(-width // stride)
 
     def phase(*offsets: int) -> Array:
@@ -66,11 +68,11 @@ def input_gradient(dy: Array, kernel: Array, window: Window, shape: Shape) -> Ar
             )
             for axis, shift in enumerate((down, across))
         ]
-        return _correlate(dy, taps, padding, window.dilation)
+        return stored(_correlate(dy, taps, padding, window.dilation))
 
     rows = [jnp.stack([phase(i, j) for j in range(stride)], 3) for i in range(stride)]
     dx = jnp.stack(rows, 2).reshape(batch, cells[0] * stride, cells[1] * stride, channels)
-    return dx[:, :height, :width]
+    return stored(dx[:, :height, :width])
 
 
 def kernel_gradient(x: Array, dy: Array, window: Window) -> Array:

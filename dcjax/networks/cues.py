@@ -4,19 +4,18 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from dcjax.networks.interpolation import blur
-from dcjax.networks.layers import total
+from dcjax.networks.layers import stored, total
 from dcjax.networks.losses import masked_mean
 
 
 def image_edges(rgb: Array) -> list[Array]:
     """Vertical and horizontal contrast relative to that nearby: much the same in any light."""
-    padded = jnp.pad(
-        jnp.log(jnp.moveaxis(rgb, -1, 0) + 0.1), [(0, 0), (0, 0), (0, 1), (0, 1)], "edge"
-    )
+    planes = stored(jnp.log(stored(jnp.moveaxis(rgb, -1, 0)) + 0.1))
+    padded = jnp.pad(planes, [(0, 0), (0, 0), (0, 1), (0, 1)], "edge")
     here, neighbours = padded[..., :-1, :-1], (padded[..., 1:, :-1], padded[..., :-1, 1:])
-    steps = [total(jnp.abs(there - here)) for there in neighbours]
+    steps = [stored(total(jnp.abs(there - here))) for there in neighbours]
     nearby = blur(steps[0] + steps[1], 3.0) + 0.2
-    return [step / (step + nearby) for step in steps]
+    return [stored(step / (step + nearby)) for step in steps]
 
 
 def scale_to(usual_depth: float, sparse: Array) -> Array | float:

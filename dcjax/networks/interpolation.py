@@ -11,14 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from dcjax.networks.layers import average_pool, pad_to_multiple, total, upsample
+from dcjax.networks.layers import average_pool, pad_to_multiple, stored, total, upsample
 
 _SAME_SURFACE = 1.1  # Points within this ratio of each other count as one surface.
 
 
 def _shifts(x: Array, radius: int, axis: int) -> list[Array]:
     widths = [(radius, radius) if a == axis else (0, 0) for a in range(x.ndim)]
-    padded, size = jnp.pad(x, widths), x.shape[axis]
+    padded, size = jnp.pad(stored(x), widths), x.shape[axis]
     return [lax.slice_in_dim(padded, i, i + size, axis=axis) for i in range(2 * radius + 1)]
 
 
@@ -31,7 +31,7 @@ def _window_max(x: Array, rows: int, columns: int) -> Array:
     """The largest value within `rows` up or down and `columns` left or right; x is not negative."""
     for axis, radius in ((2, columns), (1, rows)):
         x = functools.reduce(jnp.maximum, _shifts(x, radius, axis))
-    return x
+    return stored(x)
 
 
 def _gaussian(sigma: float, reach: float = 2.5) -> np.ndarray:
@@ -42,7 +42,7 @@ def _gaussian(sigma: float, reach: float = 2.5) -> np.ndarray:
 def blur(x: Array, sigma: float, reach: float = 2.5) -> Array:
     """A Gaussian blur out to `reach` sigmas, which reads 0 outside."""
     taps = _gaussian(sigma, reach) / _gaussian(sigma, reach).sum()
-    return _filter(_filter(x, taps, 2), taps, 1)
+    return stored(_filter(_filter(x, taps, 2), taps, 1))
 
 
 def _weighted_mean(values: Array, taps: np.ndarray, prior: Array, doubt: float = 1e-3) -> Array:

@@ -8,6 +8,15 @@ import numpy as np
 from jax import Array, lax
 
 
+def stored(x: Array) -> Array:
+    """x, computed once into memory on a CPU; see `runtime.compiler_options`.
+
+    XLA would otherwise compute it anew inside each transposition, gather or padding that reads it,
+    and there one value at a time.
+    """
+    return lax.platform_dependent(x, cpu=lax.optimization_barrier, default=lambda x: x)
+
+
 def pad_to_multiple(x: Array, multiple: int, mode: str = "constant") -> Array:
     """Pads the bottom and right of x (N, H, W, ...), so that `[:, :H, :W]` undoes it."""
     widths = [(0, 0)] * x.ndim
@@ -44,15 +53,15 @@ def depth_to_space(x: Array, cell: int) -> Array:
 def to_phases(planes: Array) -> Array:
     """(K, N, H, W) as (K, 4, N, H / 2, W / 2). Channels go first, so CPUs vectorise along W."""
     _, batch, height, width = planes.shape
-    cells = planes.reshape(-1, batch, height // 2, 2, width // 2, 2)
-    return cells.transpose(0, 3, 5, 1, 2, 4).reshape(-1, 4, batch, height // 2, width // 2)
+    cells = stored(planes).reshape(-1, batch, height // 2, 2, width // 2, 2)
+    return stored(cells.transpose(0, 3, 5, 1, 2, 4).reshape(-1, 4, batch, height // 2, width // 2))
 
 
 def from_phases(phases: Array) -> Array:
     """The inverse of `to_phases`."""
     _, _, batch, height, width = phases.shape
-    cells = phases.reshape(-1, 2, 2, batch, height, width).transpose(0, 3, 4, 1, 5, 2)
-    return cells.reshape(-1, batch, 2 * height, 2 * width)
+    cells = stored(phases).reshape(-1, 2, 2, batch, height, width).transpose(0, 3, 4, 1, 5, 2)
+    return stored(cells.reshape(-1, batch, 2 * height, 2 * width))
 
 
 def total(planes: Iterable[Array]) -> Array:

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from dcjax.networks.attention import TransformerLayer
 from dcjax.networks.convolution import Conv
-from dcjax.networks.layers import depth_to_space, pad_to_multiple, space_to_depth, upsample
+from dcjax.networks.layers import depth_to_space, pad_to_multiple, space_to_depth, stored, upsample
 from dcjax.networks.precision import dense
 
 PATCH = 16
@@ -23,14 +23,14 @@ def _encode_depth(depth: Array, sparse: Array) -> list[Array]:
     depth itself, so a layer would take long to find them by subtraction.
     """
     measured = sparse > 0
-    padded = jnp.pad(depth, [(0, 0), (1, 1), (1, 1)], "edge")
+    padded = stored(jnp.pad(stored(depth), [(0, 0), (1, 1), (1, 1)], "edge"))
     down, across = (
         padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1],
         padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2],
     )
     sizes = depth / 10, jnp.abs(down) + jnp.abs(across), jnp.abs(sparse - depth) * measured
     planes = *(jnp.log(1 + jnp.abs(size)) for size in sizes), jnp.float32(measured)
-    return [pad_to_multiple(plane, PATCH) for plane in planes]
+    return [pad_to_multiple(stored(plane), PATCH) for plane in planes]
 
 
 def _encode_image(rgb: Array) -> Array:

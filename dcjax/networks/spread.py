@@ -6,6 +6,8 @@ adjusts both. Untrained, it is already better than interpolation, and like the c
 reads depth only as ratios, so scaling the input scales the output.
 """
 
+from collections.abc import Iterable
+
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
@@ -19,23 +21,26 @@ from dcjax.networks.layers import (
     from_phases,
     pad_inputs,
     shift,
+    stored,
     to_phases,
     total,
     upsample,
 )
 from dcjax.networks.losses import absolute_and_squared
 from dcjax.networks.neighbours import closest_points
-from dcjax.networks.unet import UNet
+from dcjax.networks.unet import run_unet
 
 _CORRECTION = 0.3  # At most this share of the depth.
 _ANCHOR = 10.0  # How much more a pixel's own point counts than a neighbour, before training.
 
 
-def _read(planes: Array, dy: Array, dx: Array) -> Array:
-    """Planes (C, N, H, W) at offsets (K, N, H, W) that stay inside, as (C, K, N, H, W)."""
-    channels, batch, height, width = planes.shape
-    index = np.arange(batch * height * width, dtype=np.int32).reshape(batch, height, width)
-    return planes.reshape(channels, -1).at[:, index + dy * width + dx].get(mode="promise_in_bounds")
+def _read(planes: Iterable[Array], dy: Array, dx: Array) -> list[Array]:
+    """Each of planes (N, H, W) at offsets (K, N, H, W) that stay inside, as (K, N, H, W)."""
+    _, *grid = dy.shape
+    index = stored(np.arange(np.prod(grid), dtype=np.int32).reshape(grid) + dy * grid[2] + dx)
+    # One gather for all would interleave them, which keeps a CPU from vectorising what follows.
+    gather = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+    return [stored(stored(plane).ravel().at[index].get(**gather)) for plane in planes]
 
 
 def _colours(rgb: Array) -> Array:
@@ -46,8 +51,8 @@ def _colours(rgb: Array) -> Array:
     return (blur(planes, 0.8) / blur(jnp.ones_like(grey[:1]), 0.8)).reshape(3, *grey.shape)
 
 
-def _distance(first: Array, second: Array) -> Array:
-    return total(jnp.abs(first - second))
+def _distance(first: Iterable[Array], second: Iterable[Array]) -> Array:
+    return total(jnp.abs(a - b) for a, b in zip(first, second, strict=True))
 
 
 def _factor(x: Array) -> Array:
@@ -98,12 +103,12 @@ class Spread(Network):
         colours = _colours(rgb)
 
         dy, dx, exists = closest_points(points > 0)
-        there = _read(jnp.concatenate([points[None], colours]), dy, dx)
+        there = _read([points, *colours], dy, dx)
         candidates = jnp.where(exists, there[0], 1)  # A frame without points comes out as 1.
         squared = dy * dy + dx * dx + 0.5
         nearness = jnp.where(exists, 1 / squared, 1e-20)
-        unlike = _distance(there[1:], colours[:, None])
-        between = _distance(_read(colours, dy // 2, dx // 2), colours[:, None])
+        unlike = _distance(there[1:], colours)
+        between = _distance(_read(colours, dy >> 1, dx >> 1), colours)
         base = total(nearness * candidates) / total(nearness)
         cues = [
             jnp.where(exists, jnp.log(squared) / 2 - 1.5, 2),
@@ -112,13 +117,10 @@ class Spread(Network):
             contrast(candidates, base) * exists,
         ]
 
-        x = jnp.concatenate([*cues, jnp.stack(image_edges(rgb))])
+        maps = 6 + 3 * len(self.reaches)
+        x = jnp.concatenate([*map(stored, cues), jnp.stack(image_edges(rgb))])
         x = to_phases(x).reshape(-1, len(points), points.shape[1] // 2, points.shape[2] // 2)
-        features = UNet(self.widths)(nn.relu(nn.DenseGeneral(self.widths[0], axis=0)(x)))
-        shape = self.widths[0], 4 * (6 + 3 * len(self.reaches))
-        head = self.param("head", nn.initializers.zeros, shape)
-        bias = self.param("bias", nn.initializers.zeros, shape[1:])
-        outputs = jnp.einsum("ck,nhwc->knhw", head, features) + bias[:, None, None, None]
+        outputs, features = run_unet(self, "UNet_0", self.widths, x, 4 * maps)
         outputs = from_phases(outputs.reshape(-1, 4, *outputs.shape[1:]))
         logits, (trust, correction), gates = jnp.split(outputs, [4, 6])
 

@@ -146,9 +146,7 @@ class Loop:
                 try:
                     batch = next(stream)
                 except InputError:
-                    if (
-                        jax.process_count() == 1
-                    ):  # One of several could not save without the others.
+                    if jax.process_count() == 1:  # One of several cannot save alone.
                         self._log_losses(phase, step - 1, window)
                         self._checkpoints.save(state)
                     raise

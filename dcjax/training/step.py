@@ -71,6 +71,7 @@ def compile_step(
                 else stage.step(state, batch, key)
             )
         finite = jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves((new, metrics))]).all()
+        # A `where` for each leaf runs no faster on a CPU, and compiles four times as long.
         kept = lax.cond(finite, lambda: new, lambda: state.replace(step=new.step))
         return kept, metrics | {"skipped": 1.0 - finite}
 
