@@ -15,6 +15,7 @@ from helpers import EXAMPLE, make_folder, quick_config, weights
 import dcjax
 from dcjax import InputError
 from dcjax.training.checkpoints import Checkpoints
+from dcjax.training.logs import Log
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +86,23 @@ def test_a_disk_that_fills_in_a_save_is_named_and_loses_nothing(expected, tmp_pa
         patch.setattr(Checkpoints, "save", save_on_a_full_disk)
         dcjax.train(quick_config(), tmp_path)
     assert resumed(tmp_path) == expected
+
+
+def test_a_disk_without_room_is_told_before_a_save(expected, tmp_path, monkeypatch):
+    def usage(folder):
+        return 10**9, 0, 20_000 if (folder / "2").exists() else 10**9
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match=r"step 4 .the disk is"):
+        patch.setattr(shutil, "disk_usage", usage)
+        dcjax.train(quick_config(), tmp_path)
+    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["2"]
+    assert resumed(tmp_path) == expected
+
+
+def test_a_log_on_a_full_disk_is_named_and_closes(tmp_path):
+    log = Log(tmp_path, 0)
+    with files_limited_to(100), contextlib.closing(log), pytest.raises(InputError, match="board"):
+        log.write(1, "stage1", "train", {"loss": 1.0})
 
 
 def test_a_read_only_folder_is_named(finished, expected):

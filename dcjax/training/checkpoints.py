@@ -1,6 +1,7 @@
 """Checkpoints of the whole training state."""
 
 import re
+import shutil
 from pathlib import Path
 
 import jax
@@ -9,6 +10,16 @@ from jax.sharding import Sharding
 
 from dcjax.errors import InputError
 from dcjax.methods.stage import State
+
+_BYTES_PER_ARRAY = 2048  # For its name, shape and sharding.
+
+
+def _check_room(folder: Path, state: State) -> None:
+    """Orbax would tell of a full disk with a traceback for each array."""
+    needed = sum(leaf.nbytes + _BYTES_PER_ARRAY for leaf in jax.tree.leaves(state))
+    total, _, free = shutil.disk_usage(folder)
+    if total and free < needed:  # Some network file systems report no size.
+        raise OSError(f"the disk is full: {needed / 1e6:.1f} MB needed, {free / 1e6:.1f} free")
 
 
 class Checkpoints:
@@ -30,6 +41,7 @@ class Checkpoints:
         if (step := int(state.step)) <= self.newest:
             return
         try:
+            _check_room(self._folder, state)
             self._manager.save(step, args=ocp.args.StandardSave(state))
         except (OSError, ValueError) as error:  # Its storage layer raises the second.
             cause = re.sub(r" \[.*", "", str(error), flags=re.DOTALL)[-200:]

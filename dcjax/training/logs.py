@@ -1,10 +1,14 @@
 """A run's record: `metrics.jsonl` and the same numbers for TensorBoard."""
 
+import contextlib
 import json
+import time
 from pathlib import Path
 from typing import Any
 
-from tensorboardX import SummaryWriter
+from tensorboardX import summary
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
 
 from dcjax.errors import InputError
 from dcjax.evaluation.yardsticks import YARDSTICKS
@@ -12,6 +16,31 @@ from dcjax.files import write_atomically, writing
 from dcjax.training.hosts import is_first
 
 Record = dict[str, Any]
+
+
+class _Board:
+    """TensorBoard's events, written at once: `SummaryWriter`'s thread dies on a full disk."""
+
+    def __init__(self, folder: Path, resume_step: int) -> None:
+        self._folder = folder
+        with writing(folder):
+            folder.mkdir(exist_ok=True)
+            self._file = EventsWriter(str(folder.resolve() / "events"))
+        # TensorBoard forgets what earlier files hold from this step on.
+        self._add(resume_step + 1, session_log=SessionLog(status=SessionLog.START))
+
+    def _add(self, step: int, **content: Any) -> None:
+        with writing(self._folder):
+            self._file.write_event(Event(wall_time=time.time(), step=step, **content))
+            self._file.flush()
+
+    def write(self, step: int, scalars: dict[str, float]) -> None:
+        values = [summary.scalar(name, value).value[0] for name, value in scalars.items()]
+        self._add(step, summary={"value": values})
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # Anything unwritten has been reported.
+            self._file.close()
 
 
 class Log:
@@ -31,20 +60,19 @@ class Log:
         except (ValueError, KeyError) as error:
             raise InputError(f"{self._path}: a line is damaged ({error})") from error
         self.records: list[Record] = [json.loads(line) for line in lines]
-        if is_first():
+        self._board = _Board(workdir / "tensorboard", resume_step) if is_first() else None
+        if self._board:
             write_atomically(self._path, b"".join(line + b"\n" for line in lines))
-        board = str(workdir / "tensorboard")
-        self._board = SummaryWriter(board, purge_step=resume_step + 1, write_to_disk=is_first())
 
     def write(self, step: int, stage: str, kind: str, values: dict[str, float]) -> None:
         self.records.append({"step": step, "stage": stage, "kind": kind, **values})
-        if not is_first():
+        if not self._board:
             return
         with writing(self._path), self._path.open("a") as file:
             file.write(json.dumps(self.records[-1]) + "\n")
         group = stage if kind == "train" else kind + f"_{stage}" * (stage in YARDSTICKS)
-        for name, value in values.items():
-            self._board.add_scalar(f"{group}/{name}", value, step)
+        self._board.write(step, {f"{group}/{name}": value for name, value in values.items()})
 
     def close(self) -> None:
-        self._board.close()
+        if self._board:
+            self._board.close()
