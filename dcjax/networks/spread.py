@@ -37,10 +37,10 @@ _ANCHOR = 10.0  # How much more a pixel's own point counts than a neighbour, bef
 def _read(planes: Iterable[Array], dy: Array, dx: Array) -> list[Array]:
     """Each of planes (N, H, W) at offsets (K, N, H, W) that stay inside, as (K, N, H, W)."""
     _, *grid = dy.shape
-    index = stored(np.arange(np.prod(grid), dtype=np.int32).reshape(grid) + dy * grid[2] + dx)
+    index = stored(dy * grid[2] + dx + np.arange(np.prod(grid), dtype=np.int32).reshape(grid))
     # One gather for all would interleave them, which keeps a CPU from vectorising what follows.
-    gather = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
-    return [stored(stored(plane).ravel().at[index].get(**gather)) for plane in planes]
+    places = (stored(plane).ravel().at[index] for plane in planes)
+    return [stored(x.get(mode="promise_in_bounds", wrap_negative_indices=False)) for x in places]
 
 
 def _colours(rgb: Array) -> Array:
