@@ -17,9 +17,9 @@ from frames import kitti_like
 from timing import print_row
 
 import dcjax
-from dcjax.data.rig_file import RigFile
 from dcjax.geometry.calibration import Calibration
 from dcjax.geometry.projection import lift, pinhole
+from dcjax.io.rig_file import RigFile
 
 _ON_FOLDERS = [
     "project DATA/rgb DATA/points --calibration calibration.json --out out",

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import dcjax
-from dcjax.config.sources import simulated
-from dcjax.data.images import encode_png
-from dcjax.files import write_atomically
+from dcjax.io.files import write_atomically
+from dcjax.io.images import encode_png
+from dcjax.workflows.sources import simulated
 
 
 def _write(folder: Path, files: dict[str, tuple], number: int) -> None:

@@ -14,14 +14,14 @@ from timing import Timing, measure
 
 import dcjax
 from dcjax.cli.options import changed_config
-from dcjax.config.job import build_job
 from dcjax.methods import State, initial_state
 from dcjax.networks import NETWORKS, Conv
-from dcjax.networks.precision import has_bfloat16
+from dcjax.ops.precision import has_bfloat16
 from dcjax.runtime import compiler_options, prepare_process
 from dcjax.training.job import Job
 from dcjax.training.loop import begin
 from dcjax.training.step import compile_step, make_mesh, replicated, send
+from dcjax.workflows.train import build_job
 
 # The config whose step is timed, and what changes in it.
 STEPS = {

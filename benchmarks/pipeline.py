@@ -19,8 +19,8 @@ from PIL import Image
 from timing import Timing, alone, measure, print_row
 
 import dcjax
-from dcjax.data.layouts import open_data
 from dcjax.data.pipeline import Augmentation, batches
+from dcjax.datasets.registry import open_data
 
 _CROP, _BATCH = (256, 1216), 4
 

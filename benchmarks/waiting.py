@@ -14,9 +14,9 @@ from ours import prepare_step
 
 import dcjax
 from dcjax.cli.options import changed_config
-from dcjax.config.job import build_job
 from dcjax.data.pipeline import read_ahead
 from dcjax.training.step import send
+from dcjax.workflows.train import build_job
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 python -m dcjax.main --config=configs/bundled.py && cp runs/bundled/model/* dcjax/bundled/
 
-launch/score_model.py gives its scores, which are in docs/results.md.
+experiments/score_model.py gives its scores, which are in docs/results.md.
 """
 
 from ml_collections import ConfigDict

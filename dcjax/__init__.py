@@ -9,39 +9,39 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dcjax import config, methods, networks
-    from dcjax.config.job import train
-    from dcjax.data.depth_files import read_depth, write_depth
-    from dcjax.data.images import read_image
-    from dcjax.data.inspection import inspect
-    from dcjax.data.packing import pack
-    from dcjax.data.projecting import project_folder
     from dcjax.errors import InputError
     from dcjax.evaluation.metrics import depth_metrics
     from dcjax.evaluation.proxy import proxy_scores
     from dcjax.geometry.calibration import project
-    from dcjax.geometry.calibration_files import read_calibration
-    from dcjax.geometry.point_files import read_points
-    from dcjax.inference.completing import complete_files
-    from dcjax.inference.export import export
-    from dcjax.inference.model_folder import load
+    from dcjax.io.calibration import read_calibration
+    from dcjax.io.depth import read_depth, write_depth
+    from dcjax.io.images import read_image
+    from dcjax.io.points import read_points
+    from dcjax.models.folder import load
+    from dcjax.workflows.complete import complete_files
+    from dcjax.workflows.export import export
+    from dcjax.workflows.inspect import inspect
+    from dcjax.workflows.pack import pack
+    from dcjax.workflows.project import project_folder
+    from dcjax.workflows.train import train
 
 _HOMES = {
     "InputError": "errors",
-    "complete_files": "inference.completing",
+    "complete_files": "workflows.complete",
     "depth_metrics": "evaluation.metrics",
-    "export": "inference.export",
-    "inspect": "data.inspection",
-    "load": "inference.model_folder",
-    "pack": "data.packing",
+    "export": "workflows.export",
+    "inspect": "workflows.inspect",
+    "load": "models.folder",
+    "pack": "workflows.pack",
     "project": "geometry.calibration",
-    "project_folder": "data.projecting",
+    "project_folder": "workflows.project",
     "proxy_scores": "evaluation.proxy",
-    "read_calibration": "geometry.calibration_files",
-    "read_depth": "data.depth_files",
-    "read_image": "data.images",
-    "read_points": "geometry.point_files",
-    "train": "config.job",
-    "write_depth": "data.depth_files",
+    "read_calibration": "io.calibration",
+    "read_depth": "io.depth",
+    "read_image": "io.images",
+    "read_points": "io.points",
+    "train": "workflows.train",
+    "write_depth": "io.depth",
 }
 __all__ = [
     "InputError",

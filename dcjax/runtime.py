@@ -17,7 +17,7 @@ def compiler_options() -> dict[str, str]:
     on_cpu = {
         # The order of operations that needs least memory is mostly also the fastest.
         "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-        # That pass would remove the barriers of `layers.stored` before loops are fused.
+        # That pass would remove the barriers of `materialize` before loops are fused.
         "xla_disable_hlo_passes": "cse_barrier_expander",
     }
     return on_cpu if jax.default_backend() == "cpu" else {}

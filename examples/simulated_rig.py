@@ -18,10 +18,10 @@ import yaml
 
 import dcjax
 from dcjax.console import progress
-from dcjax.data.depth_files import encode_npy
-from dcjax.data.images import encode_jpeg
-from dcjax.files import write_atomically
 from dcjax.geometry.calibration import Calibration
+from dcjax.io.depth import encode_npy
+from dcjax.io.files import write_atomically
+from dcjax.io.images import encode_jpeg
 from dcjax.simulator.camera import LOOKS, photograph
 from dcjax.simulator.lidar import LIDARS, sweep, with_tolerances
 from dcjax.simulator.raycast import aim, cast, turn

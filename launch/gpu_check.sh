@@ -32,7 +32,7 @@ for part in ${PARTS:-tests bundled training memory accuracy waiting}; do
     memory) # Target: the paper's batch in 24 GB.
       time_networks --networks fusionnet msg_chn --jobs stage1 stage2 --batch 6 ;;
     accuracy) # Target: mixed precision costs under 1% of RMSE.
-      python "$root/launch/precision.py" --workdir "$out/precision" ;;
+      python "$root/experiments/precision.py" --workdir "$out/precision" ;;
     waiting) # Target: under 5% of a step.
       python "$root/benchmarks/waiting.py" ;;
     *) echo "no such part: $part" >&2 && exit 2 ;;

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import dcjax
-from dcjax.data.simulated import SimulatedSource
+from dcjax.datasets.simulated import SimulatedSource
 from dcjax.simulator.camera import LOOKS, Camera
 from dcjax.simulator.lidar import LIDARS
 from dcjax.simulator.rig import Rig

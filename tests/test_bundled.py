@@ -9,11 +9,11 @@ from helpers import ROOT, save
 
 import dcjax
 from dcjax.config import load_config
-from dcjax.config.job import build_job
-from dcjax.data.layouts import open_data
-from dcjax.data.nyu import to_protocol_size
 from dcjax.data.sparsifiers import Sparsifier, random_points
-from dcjax.networks.neighbours import closest_points
+from dcjax.datasets.nyu import to_protocol_size
+from dcjax.datasets.registry import open_data
+from dcjax.ops.neighbours import closest_points
+from dcjax.workflows.train import build_job
 
 
 def test_it_is_small_and_what_its_config_builds(tmp_path):

@@ -13,10 +13,10 @@ from helpers import ROOT, records
 import dcjax
 from dcjax import InputError
 from dcjax.config import load_config
-from dcjax.config.job import build_job
 from dcjax.config.loading import override
 from dcjax.networks import NETWORKS
 from dcjax.training.loop import begin
+from dcjax.workflows.train import build_job
 
 PAPER = [
     f"{s}_kitti:{n}" for s in ("carla", "vkitti") for n in ("fusionnet", "msg_chn", "guidenet")

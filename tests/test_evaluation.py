@@ -7,9 +7,9 @@ import pytest
 from helpers import DRIVE, make_folder, save, street
 
 import dcjax
-from dcjax.evaluation.ip_basic import ip_basic
 from dcjax.evaluation.metrics import fill_gaps
 from dcjax.evaluation.sparsification import areas, sparsification_curves
+from dcjax.models.ip_basic import ip_basic
 
 
 @pytest.mark.parametrize(

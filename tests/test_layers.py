@@ -7,13 +7,13 @@ import scipy.ndimage
 from jax import lax
 
 from dcjax.networks import attention
-from dcjax.networks.convolution import convolve, convolve_transposed
-from dcjax.networks.guidenet import filter_locally
-from dcjax.networks.layers import depth_to_space, space_to_depth, upsample
 from dcjax.networks.losses import absolute
-from dcjax.networks.normalisation import batch_norm
-from dcjax.networks.propagation import sampler
-from dcjax.networks.windows import Window
+from dcjax.networks.published.guidenet import filter_locally
+from dcjax.networks.published.propagation import sampler
+from dcjax.ops.convolution import convolve, convolve_transposed
+from dcjax.ops.normalisation import batch_norm
+from dcjax.ops.resampling import depth_to_space, space_to_depth, upsample
+from dcjax.ops.windows import Window
 
 AXES = "NHWC", "HWIO", "NHWC"
 WINDOWS = [

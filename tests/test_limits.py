@@ -17,8 +17,8 @@ from helpers import STORED, save, street
 
 import dcjax
 from dcjax import InputError
-from dcjax.geometry.point_files import encode_ply
-from dcjax.inference.tensors import read_checkpoint
+from dcjax.io.points import encode_ply
+from dcjax.io.weights import read_checkpoint
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads its memory from /proc")
 

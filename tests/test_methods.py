@@ -11,13 +11,13 @@ from helpers import quick_config, same, street
 
 from dcjax import methods
 from dcjax.methods import CommonDomain, CoTraining, SourceTask, Supervised, SynthProj
-from dcjax.methods.common_domain import adversarial_losses
-from dcjax.methods.confidence import predict_twice
+from dcjax.methods.dcplugin.common_domain import adversarial_losses
 from dcjax.methods.source_task import berhu
 from dcjax.methods.stage import initial_state
-from dcjax.methods.style import jitter_colours
 from dcjax.methods.synthproj import reliable_points
 from dcjax.networks import NETWORKS, DCPlugin, Discriminator
+from dcjax.networks.refinement import predict_twice
+from dcjax.ops.style import jitter_colours
 from dcjax.training.optimizers import make_optimizer
 from dcjax.training.step import compile_step, make_mesh
 

@@ -14,12 +14,12 @@ from helpers import finish, quick_config, same, street
 
 import dcjax
 from dcjax import InputError
-from dcjax.config.job import build_job
-from dcjax.inference.model import TrainedModel
-from dcjax.inference.model_folder import save_model, variable_shapes
-from dcjax.inference.torch_import import torch_name
+from dcjax.models.folder import save_model, variable_shapes
+from dcjax.models.model import TrainedModel
+from dcjax.models.torch_import import torch_name
 from dcjax.networks import NETWORKS, DCPlugin
 from dcjax.training.loop import begin
+from dcjax.workflows.train import build_job
 
 
 def random_variables(network, plugin=None):

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from helpers import street
 
-from dcjax.inference.model_folder import variable_shapes
-from dcjax.methods.stage import initial_plugin, initial_state
+from dcjax.methods.stage import initial_state
+from dcjax.models.folder import variable_shapes
 from dcjax.networks import NETWORKS, DCPlugin, Prediction
-from dcjax.networks.interpolation import interpolate
 from dcjax.networks.plugin import PLUGIN_KINDS
+from dcjax.ops.interpolation import interpolate
 
 SIZES = (370, 1226), (375, 1242), (228, 304), (5, 3)
 
@@ -30,7 +30,7 @@ def test_output_has_the_size_of_the_input(name):
 @pytest.mark.parametrize("kind", PLUGIN_KINDS)
 def test_confidence_has_the_size_of_the_input(kind):
     plugin = DCPlugin(kind, layers=2)
-    variables = jax.eval_shape(lambda: initial_plugin(plugin, jax.random.key(0)))
+    variables = jax.eval_shape(lambda: plugin.random_variables(jax.random.key(0)))
     for size in SIZES:
         rgb, depth = inputs(size)
         logits, tokens = jax.eval_shape(plugin.apply, variables, rgb, depth, depth)

@@ -11,13 +11,13 @@ from PIL import Image
 import dcjax
 from dcjax import InputError
 from dcjax.config import load_config
-from dcjax.config.job import build_job
-from dcjax.data.images import encode_png
-from dcjax.data.layouts import open_data
-from dcjax.data.nyu import to_protocol_size
 from dcjax.data.pipeline import Augmentation, make_example
 from dcjax.data.source import Frame
+from dcjax.datasets.nyu import to_protocol_size
+from dcjax.datasets.registry import open_data
 from dcjax.geometry.projection import pinhole
+from dcjax.io.images import encode_png
+from dcjax.workflows.train import build_job
 
 
 def dense(root, **options):

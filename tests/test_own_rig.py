@@ -13,16 +13,16 @@ from helpers import ROOT, make_folder, save, street
 
 import dcjax
 from dcjax import InputError
-from dcjax.config.job import build_job
-from dcjax.data.layouts import open_data
-from dcjax.data.proxy import ProxySource
+from dcjax.data.withheld import ProxySource
+from dcjax.datasets.registry import open_data
 from dcjax.geometry.projection import lift
 from dcjax.geometry.scan_lines import line_numbers
-from dcjax.inference.model import TrainedModel
-from dcjax.inference.model_folder import save_model, variable_shapes
-from dcjax.inference.support import support
+from dcjax.models.folder import save_model, variable_shapes
+from dcjax.models.model import TrainedModel
+from dcjax.models.support import support
 from dcjax.networks import NETWORKS, DCPlugin
 from dcjax.simulator.lidar import LIDARS
+from dcjax.workflows.train import build_job
 
 
 @pytest.fixture(scope="module")
@@ -271,7 +271,7 @@ def test_an_export_that_differs_is_not_written(model, frames, tmp_path, monkeypa
     def wrong(model, shapes):
         return b"", lambda *inputs: [1.001 * x for x in model.trace(*inputs)]
 
-    monkeypatch.setattr("dcjax.inference.export._stablehlo", wrong)
+    monkeypatch.setattr("dcjax.workflows.export._stablehlo", wrong)
     with pytest.raises(InputError, match="not written"):
         dcjax.export(dcjax.load(model), tmp_path / "a.stablehlo", (120, 192))
     assert not list(tmp_path.iterdir())

@@ -6,9 +6,9 @@ from helpers import make_folder, quick_config, same
 
 import dcjax
 from dcjax import InputError
-from dcjax.config.job import build_job
-from dcjax.data import packing
-from dcjax.data.layouts import open_data
+from dcjax.datasets.registry import open_data
+from dcjax.workflows import pack as packing
+from dcjax.workflows.train import build_job
 
 
 def first_batches(**settings):

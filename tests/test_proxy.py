@@ -5,14 +5,14 @@ import pytest
 from helpers import make_rig, quick_config, weights
 
 import dcjax
-from dcjax.data.matching import match_sensors
-from dcjax.data.proxy import ProxySource
-from dcjax.data.simulated import SimulatedSource
 from dcjax.data.source import Frame
 from dcjax.data.splits import held_out
+from dcjax.data.withheld import ProxySource
+from dcjax.datasets.simulated import SimulatedSource
 from dcjax.evaluation.proxy import choose_stage
 from dcjax.geometry.scan_lines import find_beams, find_ground, remove_see_through
 from dcjax.simulator.lidar import LIDARS, pulse_directions
+from dcjax.workflows.matching import match_sensors
 
 
 def lines(depth, every=4):

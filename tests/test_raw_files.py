@@ -11,10 +11,10 @@ import trimesh
 
 import dcjax
 from dcjax import InputError
-from dcjax.data.recordings import pair_recordings, timestamp
 from dcjax.geometry.calibration import Calibration
-from dcjax.geometry.point_files import encode_ply
 from dcjax.geometry.projection import pinhole
+from dcjax.io.points import encode_ply
+from dcjax.recordings.pairing import pair_recordings, timestamp
 
 POINTS = np.float32([(1.5, -2, 0.25), (30, 4, -1), (7, 8, 9)])
 LOST = np.float32([(0, 0, 0), (np.nan, 1, 1)])

@@ -9,8 +9,8 @@ import pytest
 import safetensors.numpy
 from flax import traverse_util
 
-from dcjax.inference.model_folder import variable_shapes
-from dcjax.inference.torch_import import import_torch, torch_name
+from dcjax.models.folder import variable_shapes
+from dcjax.models.torch_import import import_torch, torch_name
 from dcjax.networks import NETWORKS
 
 PARAMETERS = {

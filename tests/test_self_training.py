@@ -23,12 +23,13 @@ from helpers import (
 
 import dcjax
 from dcjax import InputError
-from dcjax.config.job import build_job
 from dcjax.data.splits import few_shot_split
-from dcjax.methods import SelfTraining, SourceTask, distillation_loss, initial_state, noise
+from dcjax.methods import SelfTraining, SourceTask, distillation_loss, initial_state
+from dcjax.methods.fslnkd import noise
 from dcjax.networks import Network, Prediction
 from dcjax.training.loop import begin
 from dcjax.training.optimizers import make_optimizer
+from dcjax.workflows.train import build_job
 
 KEY = jax.random.key(0)
 

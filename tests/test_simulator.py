@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from helpers import make_rig, same
 
-from dcjax.data.simulated import SimulatedSource
+from dcjax.datasets.simulated import SimulatedSource
 from dcjax.simulator import raycast
 from dcjax.simulator.camera import Camera
 from dcjax.simulator.rig import record

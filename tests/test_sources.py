@@ -8,13 +8,13 @@ from helpers import DRIVE, make_carla, make_folder, make_kitti, make_vkitti, sam
 
 from dcjax import InputError
 from dcjax.data.cache import CachedSource
-from dcjax.data.carla import open_carla
-from dcjax.data.folder import open_folder
-from dcjax.data.kitti import open_kitti
-from dcjax.data.layouts import open_data
 from dcjax.data.pipeline import Augmentation, batches, make_example, read_ahead
 from dcjax.data.source import Frame
-from dcjax.data.vkitti import open_vkitti
+from dcjax.datasets.carla import open_carla
+from dcjax.datasets.folder import open_folder
+from dcjax.datasets.kitti import open_kitti
+from dcjax.datasets.registry import open_data
+from dcjax.datasets.vkitti import open_vkitti
 
 
 @pytest.mark.parametrize("apart", [False, True])

@@ -5,10 +5,10 @@ from helpers import same, street
 
 from dcjax import InputError
 from dcjax.data import sparsifiers
-from dcjax.data.kitti import open_kitti
 from dcjax.data.pipeline import Augmentation, batches
 from dcjax.data.source import Frame, LidarView
 from dcjax.data.sparsifiers import SparsifiedSource, Sparsifier
+from dcjax.datasets.kitti import open_kitti
 from dcjax.geometry.parallax import imagine_lidar_view
 from dcjax.geometry.projection import lift, move_points, pinhole, project
 from dcjax.simulator.lidar import LIDARS

@@ -11,11 +11,11 @@ from helpers import finish, quick_config, street
 from jax import export
 
 from dcjax import methods
-from dcjax.config.job import build_job
 from dcjax.networks import NETWORKS, Conv, Network, Prediction, attention
-from dcjax.networks.precision import mixed_precision
+from dcjax.ops.precision import mixed_precision
 from dcjax.training.loop import begin
 from dcjax.training.step import compile_step, make_mesh
+from dcjax.workflows.train import build_job
 
 KEY = jax.random.key(0, impl="rbg")
 
@@ -84,7 +84,7 @@ def test_a_layer_that_handles_depth_does_not_round_it():
 def test_batch_norm_spans_devices(python):
     program = """
 import flax.linen as nn, jax, numpy as np
-from dcjax.networks.normalisation import batch_norm
+from dcjax.ops.normalisation import batch_norm
 from dcjax.training.step import make_mesh, send
 class Layer(nn.Module):
     @nn.compact

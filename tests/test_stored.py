@@ -9,8 +9,8 @@ from helpers import STORED, quick_config
 
 import dcjax
 from dcjax import InputError
-from dcjax.data.layouts import open_data
-from dcjax.inference.model_folder import load_trained
+from dcjax.datasets.registry import open_data
+from dcjax.models.folder import load_trained
 from dcjax.networks import Cascade
 
 EXPECTED = np.load(STORED / "expected.npz")

@@ -34,8 +34,8 @@ def run(options: argparse.Namespace) -> None:
     from dcjax.runtime import prepare_process
 
     prepare_process()
-    from dcjax.inference.completing import OUTPUTS, complete_files
-    from dcjax.inference.model_folder import load
+    from dcjax.models.folder import load
+    from dcjax.workflows.complete import OUTPUTS, complete_files
 
     wanted = True, not options.no_confidence, not options.no_preview, options.ply
     outputs = [kind for kind, write in zip(OUTPUTS, wanted, strict=True) if write]

@@ -49,19 +49,19 @@ def register(commands: Any) -> None:
 
 
 def _predictor(options: argparse.Namespace, data_encoding: str) -> "Predictor":
-    from dcjax.data.images import read_image
     from dcjax.evaluation.predictions import saved_predictions
-    from dcjax.evaluation.yardsticks import YARDSTICKS
-    from dcjax.inference.model_folder import is_model_or_run, load_trained
+    from dcjax.io.images import read_image
+    from dcjax.models.baselines import BASELINES
+    from dcjax.models.folder import is_model_or_run, load_trained
 
     path = Path(options.model).expanduser()
-    if options.confidence and (options.model in YARDSTICKS or is_model_or_run(path)):
+    if options.confidence and (options.model in BASELINES or is_model_or_run(path)):
         raise InputError("--confidence goes with a folder of predictions, not with a model")
     if not is_model_or_run(path):
         if options.refine:
             raise InputError("--refine needs a trained model")
-        if options.model in YARDSTICKS:
-            return YARDSTICKS[options.model].predict
+        if options.model in BASELINES:
+            return BASELINES[options.model].predict
         encoding = options.prediction_encoding
         return saved_predictions(
             path, data_encoding if encoding is None else encoding, options.confidence
@@ -77,7 +77,7 @@ def _check_outputs(options: argparse.Namespace) -> None:
         raise InputError("the test frames have no labels, so --submission gives no scores")
     if options.plot and options.plot.suffix.lower() != ".svg":
         raise InputError(f"{options.plot}: the plot is written as .svg")
-    from dcjax.batch_work import check_outputs
+    from dcjax.workflows.batch import check_outputs
 
     paths = [path for path in (options.json, options.plot, options.submission) if path]
     check_outputs(paths, options.overwrite)
@@ -92,15 +92,15 @@ def run(options: argparse.Namespace) -> None:
 
     prepare_process()
     from dcjax.config import base_config
-    from dcjax.config.sources import open_files, with_fixed_points
     from dcjax.console import say
-    from dcjax.data.file_source import rig_of
-    from dcjax.data.proxy import ProxySource
+    from dcjax.data.withheld import ProxySource
+    from dcjax.datasets.file_source import rig_of
     from dcjax.evaluation import tables
     from dcjax.evaluation.evaluate import evaluate
     from dcjax.evaluation.predictions import write_submission
-    from dcjax.evaluation.yardsticks import YARDSTICKS
-    from dcjax.files import write_atomically, write_json
+    from dcjax.io.files import write_atomically, write_json
+    from dcjax.models.baselines import BASELINES
+    from dcjax.workflows.sources import open_files, with_fixed_points
 
     data = base_config().data.eval
     data.update(root=options.data, raw_root=options.raw_root, encoding=options.encoding)
@@ -121,7 +121,7 @@ def run(options: argparse.Namespace) -> None:
         return
 
     scores, curves = evaluate(predict, source, by_range=options.proxy)
-    yardstick = YARDSTICKS["linear" if options.nyu else "ip_basic"]
+    yardstick = BASELINES["linear" if options.nyu else "ip_basic"]
     results = {yardstick.title: scores}
     if predict != yardstick.predict:
         results = {

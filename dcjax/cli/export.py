@@ -36,9 +36,9 @@ def run(options: argparse.Namespace) -> None:
     from dcjax.runtime import prepare_process
 
     prepare_process()
-    from dcjax.data.layouts import open_data
-    from dcjax.inference.export import export
-    from dcjax.inference.model_folder import load
+    from dcjax.datasets.registry import open_data
+    from dcjax.models.folder import load
+    from dcjax.workflows.export import export
 
     example = options.size
     if options.data:

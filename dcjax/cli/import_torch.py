@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from dcjax.files import check_new_folder
+from dcjax.io.files import check_new_folder
 
 
 def register(commands: Any) -> None:
@@ -25,8 +25,8 @@ def register(commands: Any) -> None:
 
 def run(options: argparse.Namespace) -> None:
     check_new_folder(options.out)
-    from dcjax.inference.model_folder import save_model
-    from dcjax.inference.torch_import import import_torch
+    from dcjax.models.folder import save_model
+    from dcjax.models.torch_import import import_torch
 
     save_model(import_torch(options.network, options.checkpoint), options.out)
     print(f"Model: dcjax.load({str(options.out)!r})")

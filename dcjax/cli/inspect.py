@@ -24,7 +24,7 @@ def register(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from dcjax.data.inspection import inspect, summary_text
+    from dcjax.workflows.inspect import inspect, summary_text
 
     summary = inspect(
         options.data, encoding=options.encoding, split=options.split, sample=options.sample

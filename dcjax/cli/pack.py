@@ -28,7 +28,7 @@ def register(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from dcjax.data.packing import pack, write_pack
+    from dcjax.workflows.pack import pack, write_pack
 
     if bool(options.data) == bool(options.simulate):
         raise InputError("name the data to pack, or a config with --simulate")
@@ -40,7 +40,7 @@ def run(options: argparse.Namespace) -> None:
         count = pack(options.data, options.out, images=not options.no_images, **settings)
     else:
         from dcjax.config.checks import check
-        from dcjax.config.sources import simulated
+        from dcjax.workflows.sources import simulated
 
         check(config := changed_config(options.simulate, options.settings))
         if not config.data.source.simulator.frames:

@@ -30,8 +30,8 @@ def register(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from dcjax.data.projecting import project_folder
-    from dcjax.geometry.calibration_files import read_calibration
+    from dcjax.io.calibration import read_calibration
+    from dcjax.workflows.project import project_folder
 
     calibration = read_calibration(options.calibration, options.camera)
     names = "columns", "pair", "time_unit", "max_gap", "width", "overlays", "overwrite"

@@ -49,9 +49,9 @@ def run(options: argparse.Namespace) -> None:
     path, variant = locate(name)
     workdir = options.workdir or f"runs/{path.stem}{variant and '_'}{variant}"
 
-    from dcjax.config.job import train
     from dcjax.evaluation import tables
     from dcjax.training.hosts import failing_at_once, is_first
+    from dcjax.workflows.train import train
 
     try:
         with failing_at_once():

@@ -9,22 +9,22 @@ from ml_collections import ConfigDict
 
 from dcjax.config.defaults import base_config
 from dcjax.config.loading import flatten, unknown_setting
-from dcjax.config.phases import METHODS
-from dcjax.data.depth_files import ENCODINGS
-from dcjax.data.kitti import SPLITS
-from dcjax.data.layouts import LAYOUTS
-from dcjax.data.simulated import SCENES
 from dcjax.data.sparsifiers import ARTEFACTS, PATTERNS
+from dcjax.datasets.kitti import SPLITS
+from dcjax.datasets.registry import LAYOUTS
+from dcjax.datasets.simulated import SCENES
 from dcjax.errors import InputError
-from dcjax.evaluation.yardsticks import YARDSTICKS
-from dcjax.methods.co_training import REFINEMENTS
-from dcjax.methods.confidence import CONFIDENCES
+from dcjax.io.depth import ENCODINGS
+from dcjax.methods.dcplugin.co_training import REFINEMENTS
+from dcjax.methods.dcplugin.confidence import CONFIDENCES
 from dcjax.methods.source_task import LOSSES
+from dcjax.models.baselines import BASELINES
 from dcjax.networks import NETWORKS, Network
 from dcjax.networks.plugin import PLUGIN_KINDS
 from dcjax.simulator.camera import LOOKS
 from dcjax.simulator.lidar import LIDARS
 from dcjax.training.optimizers import OPTIMIZERS, SCHEDULES
+from dcjax.workflows.phases import METHODS
 
 Rule = tuple[Callable[[Any], bool], str]
 
@@ -56,7 +56,7 @@ _NOT_NEGATIVE: Rule = (lambda value: 0 <= value < math.inf), "0 or more"
 _RULES: dict[str, Rule] = {
     "network": _network(NETWORKS),
     "stage2.student": _network(("", *NETWORKS)),
-    "yardstick": _one_of(YARDSTICKS),
+    "yardstick": _one_of(BASELINES),
     "data.holdout": (lambda share: 0 <= share <= 0.5, "between 0 and 0.5"),
     "data.zoom": (
         lambda z: len(z) == 2 and 0.25 <= z[0] <= z[1] <= 4,

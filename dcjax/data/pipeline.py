@@ -9,11 +9,11 @@ import cv2
 import grain
 import numpy as np
 
-from dcjax.data.images import adjust_colours
 from dcjax.data.source import Batch, Frame, Source
 from dcjax.data.sparse_maps import Arrays
 from dcjax.errors import InputError
 from dcjax.geometry.projection import move_points
+from dcjax.io.images import adjust_colours
 from dcjax.simulator.parts import Rng
 
 Size = tuple[int, int]

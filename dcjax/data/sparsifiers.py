@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
-from dcjax.data.file_source import FileSource
 from dcjax.data.source import Frame, LidarView, Source
+from dcjax.datasets.file_source import FileSource
 from dcjax.errors import InputError
 from dcjax.geometry.parallax import imagine_lidar_view, to_camera
 from dcjax.geometry.projection import centre_crop, pinhole, project
@@ -27,15 +27,15 @@ def _intrinsics(frame: Frame) -> np.ndarray:
     return frame.intrinsics
 
 
-def borrowed_masks(lender: Source) -> Pattern:
+def borrowed_masks(mask_source: Source) -> Pattern:
     """Where another source's frames have points, centred on the frame.
 
     As in SynthProj, each folder (a KITTI drive) is equally likely, and of KITTI's two cameras only
     the left lends, since it is nearly at the LiDAR.
     """
-    groups = [np.arange(len(lender))]
-    if isinstance(lender, FileSource):
-        folders = [files.name.rpartition("/")[0] for files in lender.frames]
+    groups = [np.arange(len(mask_source))]
+    if isinstance(mask_source, FileSource):
+        folders = [files.name.rpartition("/")[0] for files in mask_source.frames]
         left = [i for i, folder in enumerate(folders) if not folder.endswith("/image_03")]
         ordered = sorted(left or range(len(folders)), key=folders.__getitem__)
         groups = [
@@ -44,7 +44,7 @@ def borrowed_masks(lender: Source) -> Pattern:
 
     def pattern(frame: Frame, rng: Rng) -> np.ndarray:
         group = groups[rng.integers(len(groups))]
-        return centre_crop(lender[int(rng.choice(group))].sparse > 0, frame.sparse.shape)
+        return centre_crop(mask_source[int(rng.choice(group))].sparse > 0, frame.sparse.shape)
 
     return pattern
 

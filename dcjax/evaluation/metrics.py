@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from dcjax.data.depth_files import clean_depth
 from dcjax.errors import InputError
+from dcjax.io.depth import clean_depth
 
 Scores = dict[str, float]
 _EDGES = 2, 5, 10, 20, 40, 80  # Metres.

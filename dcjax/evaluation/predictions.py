@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from dcjax.console import progress
-from dcjax.data.depth_files import DEPTH_SUFFIXES, encode_depth, read_array, read_depth
-from dcjax.data.file_source import check_same_size, list_files
-from dcjax.data.kitti import frame_name
 from dcjax.data.source import Frame, Source
+from dcjax.datasets.file_source import check_same_size, list_files
+from dcjax.datasets.kitti import frame_name
 from dcjax.errors import InputError
 from dcjax.evaluation.evaluate import Predictor
 from dcjax.evaluation.metrics import fill_gaps
-from dcjax.files import replacing
+from dcjax.io.depth import DEPTH_SUFFIXES, encode_depth, read_array, read_depth
+from dcjax.io.files import replacing
 
 _SUBMISSION_SIZE = 352, 1216
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dcjax.data.file_source import rig_of
-from dcjax.data.layouts import open_data
-from dcjax.data.proxy import ProxySource
+from dcjax.data.withheld import ProxySource
+from dcjax.datasets.file_source import rig_of
+from dcjax.datasets.registry import open_data
 from dcjax.evaluation.evaluate import evaluate
 from dcjax.evaluation.metrics import Scores
-from dcjax.files import StrPath
+from dcjax.io.files import StrPath
 
 
 def proxy_scores(

@@ -16,7 +16,7 @@ from dcjax.evaluation.tables import (
     result_caption,
     result_rows,
 )
-from dcjax.evaluation.yardsticks import YARDSTICKS
+from dcjax.models.baselines import BASELINES
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 76rem; margin: 2rem auto; padding: 0 1rem }
@@ -64,7 +64,7 @@ def _curves(
         steps.append(step)
         values.append(value)
 
-    for record in (r for r in records if r["kind"] in tables and r["stage"] not in YARDSTICKS):
+    for record in (r for r in records if r["kind"] in tables and r["stage"] not in BASELINES):
         yardstick, scores = next(iter(tables[record["kind"]].items()))
         for key in ("rmse", "mae"):
             title = "Proxy " * (record["kind"] == "proxy") + f"{key.upper()}, mm"

@@ -1,16 +1,16 @@
 """Training methods as pure functions of a state and a batch, and their maths."""
 
-from dcjax.methods.co_training import CoTraining
-from dcjax.methods.common_domain import CommonDomain
-from dcjax.methods.confidence import error_confidence, refine_confidence
-from dcjax.methods.distillation import distillation_loss
-from dcjax.methods.self_training import SelfTraining
+from dcjax.methods.dcplugin.co_training import CoTraining
+from dcjax.methods.dcplugin.common_domain import CommonDomain
+from dcjax.methods.fslnkd.distillation import distillation_loss
+from dcjax.methods.fslnkd.self_training import SelfTraining
 from dcjax.methods.source_task import SourceTask
 from dcjax.methods.stage import Stage, State, ema, initial_state
-from dcjax.methods.style import transfer_style
 from dcjax.methods.supervised import Supervised
 from dcjax.methods.synthproj import SynthProj
 from dcjax.networks import DCPlugin
+from dcjax.networks.refinement import error_confidence, refine_confidence
+from dcjax.ops.style import transfer_style
 
 __all__ = [
     "CoTraining",

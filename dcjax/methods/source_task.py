@@ -6,10 +6,10 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from dcjax.methods.stage import Batch, unit_rgb
-from dcjax.methods.style import transfer_style
+from dcjax.methods.stage import Batch
 from dcjax.networks import Network, Prediction
 from dcjax.networks.losses import absolute, masked_mean
+from dcjax.ops.style import transfer_style, unit_rgb
 
 LOSSES = "own", "berhu", "l1"
 
@@ -36,7 +36,7 @@ class SourceTask:
         loss_name: "own" for the network's own loss, "berhu" or "l1".
         steps_per_epoch: For a network whose loss changes with the epoch.
         first_epoch: Epochs that its weights had been trained for before step 0.
-        rematerialise: Whether steps save memory by computing twice; see `descend`.
+        rematerialise: Whether steps save memory by computing twice; see `gradient_step`.
     """
 
     network: Network

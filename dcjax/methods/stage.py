@@ -10,13 +10,14 @@ import optax
 from jax import Array
 
 from dcjax.data.source import Batch
-from dcjax.networks import DCPlugin, Network, Prediction
-from dcjax.networks.convolution import CONVOLVED
+from dcjax.networks import Network, Prediction
+from dcjax.networks.base import Tree
+from dcjax.ops.convolution import CONVOLVED
+from dcjax.ops.resampling import interleave
 
 if TYPE_CHECKING:
     from dcjax.methods.source_task import SourceTask
 
-Tree = Any
 Metrics = dict[str, Array]
 Inputs = tuple[Array, Array]  # A network's: rgb in 0..1, and sparse depth.
 Optimizers = Mapping[str, optax.GradientTransformation]
@@ -64,28 +65,9 @@ class Stage(Protocol):
         ...
 
 
-def unit_rgb(rgb: Array) -> Array:
-    """uint8 to float32 in 0..1."""
-    return jnp.asarray(rgb, jnp.float32) / 255
-
-
 def initial_state(network: Network, key: Array) -> State:
     """A state with a fresh network. Weights do not depend on the image size."""
-    variables = network.init(key, jnp.zeros((1, 32, 32, 3)), jnp.ones((1, 32, 32)), train=False)
-    return State(step=jnp.zeros((), jnp.int32), student=variables)
-
-
-def initial_plugin(plugin: DCPlugin, key: Array) -> Tree:
-    depth = jnp.ones((1, 32, 32))
-    return plugin.init(key, jnp.zeros((1, 32, 32, 3)), depth, depth)
-
-
-def interleave(first: Array, second: Array) -> Array:
-    """Joins two batches example by example; `[0::2]` and `[1::2]` part them again.
-
-    Every example stays on its device, where concatenation would send half of them elsewhere.
-    """
-    return jnp.stack([first, second], 1).reshape(-1, *first.shape[1:])
+    return State(step=jnp.zeros((), jnp.int32), student=network.random_variables(key))
 
 
 def predict(
@@ -113,7 +95,7 @@ def start_optimizers(state: State, optimizers: Optimizers) -> State:
     return state.replace(optimizers=fresh)
 
 
-def descend(
+def gradient_step(
     objective: Callable[..., tuple[Array, Metrics, Tree]],
     state: State,
     optimizers: Optimizers,

@@ -7,7 +7,8 @@ from jax import Array
 
 from dcjax.methods import stage
 from dcjax.methods.source_task import SourceTask
-from dcjax.methods.stage import Batch, Metrics, State, Tree
+from dcjax.methods.stage import Batch, Metrics, State
+from dcjax.networks.base import Tree
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,4 +32,6 @@ class Supervised:
             loss = self.task.loss(prediction, batch["source"]["depth"], state.step)
             return loss, {"supervised": loss}, statistics
 
-        return stage.descend(objective, state, {"student": self.optimizer}, self.task.rematerialise)
+        return stage.gradient_step(
+            objective, state, {"student": self.optimizer}, self.task.rematerialise
+        )

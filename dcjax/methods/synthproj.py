@@ -11,9 +11,11 @@ from jax import Array
 
 from dcjax.methods import stage
 from dcjax.methods.source_task import SourceTask
-from dcjax.methods.stage import Batch, Metrics, State, Tree
-from dcjax.networks.layers import pad_to_multiple
+from dcjax.methods.stage import Batch, Metrics, State
+from dcjax.networks.base import Tree
 from dcjax.networks.losses import absolute, masked_mean
+from dcjax.ops.resampling import pad_to_multiple
+from dcjax.ops.style import unit_rgb
 
 
 def reliable_points(sparse: Array, tile: int = 16, margin: float = 0.5) -> Array:
@@ -45,7 +47,7 @@ class SynthProj:
 
     def step(self, state: State, batch: Batch, key: Array) -> tuple[State, Metrics]:
         network, points = self.task.network, batch["target"]["sparse"]
-        inputs = self.task.inputs(batch), (stage.unit_rgb(batch["target"]["rgb"]), points)
+        inputs = self.task.inputs(batch), (unit_rgb(batch["target"]["rgb"]), points)
         trusted = reliable_points(points)
 
         def at_points(depth: Array) -> Array:
@@ -58,4 +60,6 @@ class SynthProj:
             total = self.supervised_weight * supervised + self.points_weight * reliable
             return total, {"supervised": supervised, "points": reliable, "total": total}, statistics
 
-        return stage.descend(objective, state, {"student": self.optimizer}, self.task.rematerialise)
+        return stage.gradient_step(
+            objective, state, {"student": self.optimizer}, self.task.rematerialise
+        )

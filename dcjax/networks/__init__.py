@@ -1,15 +1,15 @@
 """The Flax modules: depth networks, DCPlugin and their layers."""
 
 from dcjax.networks.base import Network, Prediction
-from dcjax.networks.cascade import Cascade
-from dcjax.networks.compact import Compact
-from dcjax.networks.convolution import Conv
-from dcjax.networks.fusionnet import FusionNet
-from dcjax.networks.guidenet import GuideNet
-from dcjax.networks.msg_chn import MsgChn
-from dcjax.networks.nlspn import Nlspn
 from dcjax.networks.plugin import DCPlugin, Discriminator
-from dcjax.networks.spread import Spread
+from dcjax.networks.published.fusionnet import FusionNet
+from dcjax.networks.published.guidenet import GuideNet
+from dcjax.networks.published.msg_chn import MsgChn
+from dcjax.networks.published.nlspn import Nlspn
+from dcjax.networks.small.cascade import Cascade
+from dcjax.networks.small.compact import Compact
+from dcjax.networks.small.spread import Spread
+from dcjax.ops.convolution import Conv
 
 # By the names that configs and the importer use.
 NETWORKS: dict[str, Network] = {

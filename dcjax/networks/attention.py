@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from dcjax.networks.precision import dense, has_fused_attention
+from dcjax.ops.precision import dense, has_fused_attention
 
 _QUERIES_AT_ONCE = 2048  # A KITTI frame's 1,673 tokens fit; larger images stay linear in memory.
 

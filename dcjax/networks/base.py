@@ -1,12 +1,15 @@
 """What every depth network is: a Linen module with a prediction and a loss of its own."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jax import Array
 
 from dcjax.networks.losses import masked_mean
+
+Tree = Any  # Nested dictionaries of arrays, such as a module's variables.
 
 
 class Prediction(NamedTuple):
@@ -43,6 +46,11 @@ class Network(nn.Module):
         In training a network may update a `batch_stats` collection and draw `dropout` keys.
         """
         raise NotImplementedError
+
+    @nn.nowrap
+    def random_variables(self, key: Array) -> Tree:
+        """Returns freshly drawn variables, which suit any image size."""
+        return self.init(key, jnp.zeros((1, 32, 32, 3)), jnp.ones((1, 32, 32)), train=False)
 
     @nn.nowrap
     def frame_scale(self, sparse: Array) -> Array | float:

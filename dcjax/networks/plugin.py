@@ -7,9 +7,16 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from dcjax.networks.attention import TransformerLayer
-from dcjax.networks.convolution import Conv
-from dcjax.networks.layers import depth_to_space, pad_to_multiple, space_to_depth, stored, upsample
-from dcjax.networks.precision import dense
+from dcjax.networks.base import Tree
+from dcjax.ops.convolution import Conv
+from dcjax.ops.precision import dense
+from dcjax.ops.resampling import (
+    depth_to_space,
+    materialize,
+    pad_to_multiple,
+    space_to_depth,
+    upsample,
+)
 
 PATCH = 16
 # The paper's two, then Fig. 6's plain U-Net and ViT, which read image and depth as one input.
@@ -23,14 +30,14 @@ def _encode_depth(depth: Array, sparse: Array) -> list[Array]:
     depth itself, so a layer would take long to find them by subtraction.
     """
     measured = sparse > 0
-    padded = stored(jnp.pad(stored(depth), [(0, 0), (1, 1), (1, 1)], "edge"))
+    padded = materialize(jnp.pad(materialize(depth), [(0, 0), (1, 1), (1, 1)], "edge"))
     down, across = (
         padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1],
         padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2],
     )
     sizes = depth / 10, jnp.abs(down) + jnp.abs(across), jnp.abs(sparse - depth) * measured
     planes = *(jnp.log(1 + jnp.abs(size)) for size in sizes), jnp.float32(measured)
-    return [pad_to_multiple(stored(plane), PATCH) for plane in planes]
+    return [pad_to_multiple(materialize(plane), PATCH) for plane in planes]
 
 
 def _encode_image(rgb: Array) -> Array:
@@ -128,6 +135,12 @@ class DCPlugin(nn.Module):
             x = outputs[-1] + outputs[2 * n - i] if i > n + 1 else outputs[-1]
             outputs.append(layer(x, image[i - 1] if i <= n else None))
         return outputs[-1]
+
+    @nn.nowrap
+    def random_variables(self, key: Array) -> Tree:
+        """Returns freshly drawn variables, which suit any image size."""
+        depth = jnp.ones((1, 32, 32))
+        return self.init(key, jnp.zeros((1, 32, 32, 3)), depth, depth)
 
     def domain_tokens(self, rgb: Array) -> Array:
         """The domain-invariant token after each image layer (Eq. 19), (N, layers, width)."""

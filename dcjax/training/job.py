@@ -9,8 +9,9 @@ import grain
 from dcjax.data.pipeline import Augmentation, Batch, batches
 from dcjax.data.source import Source
 from dcjax.methods.source_task import SourceTask
-from dcjax.methods.stage import Stage, Tree
+from dcjax.methods.stage import Stage
 from dcjax.networks import DCPlugin
+from dcjax.networks.base import Tree
 from dcjax.training.hosts import own_rows
 
 

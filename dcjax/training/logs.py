@@ -11,8 +11,8 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 
 from dcjax.errors import InputError
-from dcjax.evaluation.yardsticks import YARDSTICKS
-from dcjax.files import write_atomically, writing
+from dcjax.io.files import write_atomically, writing
+from dcjax.models.baselines import BASELINES
 from dcjax.training.hosts import is_first
 
 Record = dict[str, Any]
@@ -70,7 +70,7 @@ class Log:
             return
         with writing(self._path), self._path.open("a") as file:
             file.write(json.dumps(self.records[-1]) + "\n")
-        group = stage if kind == "train" else kind + f"_{stage}" * (stage in YARDSTICKS)
+        group = stage if kind == "train" else kind + f"_{stage}" * (stage in BASELINES)
         self._board.write(step, {f"{group}/{name}": value for name, value in values.items()})
 
     def close(self) -> None:

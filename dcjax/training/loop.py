@@ -13,9 +13,10 @@ from dcjax.console import progress, say
 from dcjax.data.pipeline import read_ahead
 from dcjax.errors import InputError
 from dcjax.evaluation.evaluate import evaluate
-from dcjax.inference.model import TrainedModel
-from dcjax.inference.model_folder import save_model
-from dcjax.methods.stage import Metrics, State, Tree, initial_state
+from dcjax.methods.stage import Metrics, State, initial_state
+from dcjax.models.folder import save_model
+from dcjax.models.model import TrainedModel
+from dcjax.networks.base import Tree
 from dcjax.training.checkpoints import Checkpoints
 from dcjax.training.hosts import is_first
 from dcjax.training.interrupts import Interrupts, leave

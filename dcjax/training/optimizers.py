@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import optax
 
-from dcjax.methods.stage import Tree
+from dcjax.networks.base import Tree
 
 OPTIMIZERS = "adam", "adamw", "muon"
 SCHEDULES = "constant", "cosine", "steps"

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from dcjax.data.file_source import spread_over
+from dcjax.datasets.file_source import spread_over
 from dcjax.errors import InputError
 from dcjax.evaluation.evaluate import evaluate
 from dcjax.evaluation.metrics import Scores
 from dcjax.evaluation.proxy import choose_stage
 from dcjax.evaluation.report import report
-from dcjax.evaluation.yardsticks import YARDSTICKS
-from dcjax.files import write_atomically, write_json
-from dcjax.inference.model import TrainedModel
-from dcjax.inference.model_folder import RUN_RECORD, load_trained, save_model
-from dcjax.methods.stage import Tree
+from dcjax.io.files import write_atomically, write_json
+from dcjax.models.baselines import BASELINES
+from dcjax.models.folder import RUN_RECORD, load_trained, save_model
+from dcjax.models.model import TrainedModel
+from dcjax.networks.base import Tree
 from dcjax.training import run_folder
 from dcjax.training.checkpoints import Checkpoints
 from dcjax.training.hosts import all_see, from_each, is_first
@@ -66,7 +66,7 @@ def _last_scores(log: Log, kind: str) -> dict[str, Scores]:
 
 def _conclude(job: Job, workdir: Path, log: Log, model: TrainedModel) -> Run:
     """The tables, and the last `model` unless the proxy prefers an earlier one."""
-    titles = {job.yardstick: YARDSTICKS[job.yardstick].title, INITIAL: "Initial model"}
+    titles = {job.yardstick: BASELINES[job.yardstick].title, INITIAL: "Initial model"}
     titles |= {phase.name: f"After {phase.title}" for phase in job.phases}
     results, proxy = (
         {titles[stage]: scores for stage, scores in _last_scores(log, kind).items()}
@@ -135,7 +135,7 @@ def run_job(
     for phase in job.phases:
         job.batches(phase)[0]
     baselines = {
-        kind: evaluate(YARDSTICKS[job.yardstick].predict, source, by_range=kind == "proxy").scores
+        kind: evaluate(BASELINES[job.yardstick].predict, source, by_range=kind == "proxy").scores
         for kind, source in job.scored.items()
     }
 

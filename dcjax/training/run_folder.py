@@ -11,8 +11,8 @@ import filelock
 import jax
 
 from dcjax.errors import InputError
-from dcjax.files import read_versioned_json, write_json
-from dcjax.inference.model_folder import RUN_RECORD
+from dcjax.io.files import read_versioned_json, write_json
+from dcjax.models.folder import RUN_RECORD
 
 FORMAT_VERSION = 1
 _LOCK = ".lock"

@@ -11,7 +11,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from dcjax.errors import InputError
 from dcjax.methods.stage import Batch, Metrics, Stage, State
-from dcjax.networks.precision import mixed_precision
+from dcjax.ops.precision import mixed_precision
 from dcjax.runtime import compiler_options
 
 

@@ -1,0 +1,1 @@
+"""One reader for each data set, and the registry that recognises them."""

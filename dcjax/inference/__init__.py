@@ -1,1 +1,0 @@
-"""Trained models: completing frames, and model folders."""

@@ -1,0 +1,1 @@
+"""Readers and writers of single files: images, depth maps, point clouds, calibrations, weights."""

@@ -1,0 +1,140 @@
+"""Stage II (section 3.3): adapt the network to its own teacher's pseudo-labels, where trusted."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from dcjax.methods import stage
+from dcjax.methods.dcplugin.confidence import has_points, judge_pseudo_labels, usable_pseudo_labels
+from dcjax.methods.fslnkd.noise import withhold_points
+from dcjax.methods.source_task import SourceTask
+from dcjax.methods.stage import Batch, Metrics, State
+from dcjax.networks import DCPlugin
+from dcjax.networks.base import Tree
+from dcjax.networks.losses import absolute, masked_mean
+from dcjax.networks.refinement import predict_twice
+from dcjax.ops.style import jitter_colours, transfer_style, unit_rgb
+
+REFINEMENTS = "flip_style", "flip_jitter", "style"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CoTraining:
+    """Stage II. A batch has a labelled "source" and an unlabelled "target" of the same shape.
+
+    The defaults are the paper's. `withhold` and `tolerance` are ours: as published, Eq. 23 rewards
+    copying the input, see-through points included, and Eq. 24 starts at zero.
+
+    Attributes:
+        task: The network, as student and as teacher, and its source loss.
+        plugin: The plugin, frozen; None if the confidence does not use it.
+        optimizer: The student's.
+        confidence: "plugin" (Eq. 20), "uniform" (a plain student and teacher), or "oracle"
+            (Eq. 16 on the target's labels, which the batch must then have; Fig. 6).
+        refinement: How the teacher's second input differs: mirrored and in the source's style,
+            mirrored and with colour jitter, or only in the source's style (Table 7).
+        beta: Of Eq. 16, in 1/m.
+        plugin_weight: w of Eq. 20; 1 switches refinement off, and 0 the plugin.
+        momentum: t of Eq. 21.
+        supervised_weight: w1 of Eq. 22.
+        points_weight: w2 of Eq. 22.
+        pseudo_weight: w3 of Eq. 22.
+        withhold: The share of the target's points hidden from the student but not from the
+            teacher. If above 0, Eq. 23 is scored on these points alone.
+        tolerance: If above 0, Eq. 23 leaves out points further than this share of their depth
+            from the teacher's prediction.
+    """
+
+    task: SourceTask
+    plugin: DCPlugin | None
+    optimizer: optax.GradientTransformation
+    confidence: str = "plugin"
+    refinement: str = "flip_style"
+    beta: float = 1.0
+    plugin_weight: float = 0.5
+    momentum: float = 0.999
+    supervised_weight: float = 2.0
+    points_weight: float = 2.0
+    pseudo_weight: float = 1.0
+    withhold: float = 0.0
+    tolerance: float = 0.0
+
+    domains = "source", "target"
+
+    def init(self, state: State, key: Array) -> State:
+        # A copy, because a step may donate the student's buffers.
+        state = state.replace(teacher=jax.tree.map(jnp.copy, state.student), discriminator=None)
+        return stage.start_optimizers(state, {"student": self.optimizer})
+
+    def pseudo_labels(self, state: State, batch: Batch, key: Array) -> tuple[Array, Array]:
+        """The teacher's depth for the target's frames, and its confidence; both (N, H, W)."""
+        rgb, sparse = unit_rgb(batch["target"]["rgb"]), batch["target"]["sparse"]
+
+        def teacher(rgb: Array, sparse: Array) -> Array:
+            return self.task.network.bind(state.teacher)(rgb, sparse, train=False).depth
+
+        if self.confidence == "plugin" and self.plugin_weight < 1:
+            if self.refinement == "flip_jitter":
+                restyled = jitter_colours(rgb, key)
+            else:
+                restyled = transfer_style(rgb, unit_rgb(batch["source"]["rgb"]))
+            depth, second = predict_twice(
+                teacher, rgb, sparse, restyled, self.refinement != "style"
+            )
+        else:
+            depth = second = teacher(rgb, sparse)
+
+        plugin = self.plugin and self.plugin.bind(state.plugin)
+        return depth, judge_pseudo_labels(
+            self.confidence, plugin, batch, depth, second, weight=self.plugin_weight, beta=self.beta
+        )
+
+    def split_points(self, sparse: Array, pseudo: Array, key: Array) -> tuple[Array, Array]:
+        """The student's input, and the mask of points that Eq. 23 scores."""
+        shown, scored = sparse, sparse > 0
+        if self.withhold:
+            shown, withheld = withhold_points(sparse, key, self.withhold)
+            scored = withheld > 0
+        if self.tolerance:
+            scored &= jnp.abs(sparse - pseudo) < self.tolerance * sparse
+        return shown, scored
+
+    def step(self, state: State, batch: Batch, key: Array) -> tuple[State, Metrics]:
+        teacher_key, points_key, student_key = jax.random.split(key, 3)
+        points = batch["target"]["sparse"]
+        pseudo, confidence = self.pseudo_labels(state, batch, teacher_key)
+        shown, scored = self.split_points(points, pseudo, points_key)
+        sound = usable_pseudo_labels(pseudo, shown) & jnp.isfinite(confidence)
+        pseudo, confidence = jnp.where(sound, pseudo, 0), jnp.where(sound, confidence, 0)
+        scored &= has_points(shown)
+        inputs = self.task.inputs(batch), (unit_rgb(batch["target"]["rgb"]), shown)
+
+        def objective(student: Tree) -> tuple[Array, Metrics, Tree]:
+            on_source, on_target, statistics = stage.predict_both(
+                self.task.network, student, *inputs, student_key
+            )
+            losses = {
+                "supervised": self.task.loss(on_source, batch["source"]["depth"], state.step),
+                "points": masked_mean(absolute(on_target.depth - points), scored),  # Eq. 23
+                "pseudo": jnp.mean(confidence * absolute(on_target.depth - pseudo)),  # Eq. 24
+            }
+            total = (  # Eq. 22
+                self.supervised_weight * losses["supervised"]
+                + self.points_weight * losses["points"]
+                + self.pseudo_weight * losses["pseudo"]
+            )
+            return (
+                total,
+                losses | {"total": total, "mean_confidence": confidence.mean()},
+                statistics,
+            )
+
+        state, metrics = stage.gradient_step(
+            objective, state, {"student": self.optimizer}, self.task.rematerialise
+        )
+        return state.replace(
+            teacher=stage.ema(state.teacher, state.student, self.momentum)
+        ), metrics

@@ -1,0 +1,104 @@
+"""Stage I (section 3.2): train the network on the source, and the plugin on its errors."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from dcjax.methods import stage
+from dcjax.methods.source_task import SourceTask
+from dcjax.methods.stage import Batch, Metrics, State
+from dcjax.networks import DCPlugin, Discriminator
+from dcjax.networks.base import Tree
+from dcjax.networks.losses import masked_mean
+from dcjax.networks.refinement import error_confidence
+from dcjax.ops.style import unit_rgb
+
+
+def adversarial_losses(discriminator: Tree, source: Array, target: Array) -> tuple[Array, Array]:
+    """The two sides of the game over domain-invariant tokens (N, layers, width).
+
+    Returns:
+        Eq. 19, which moves only the target's tokens, towards "source"; and the discriminator's
+        cross-entropy, which moves only the discriminator.
+    """
+
+    def loss(variables: Tree, tokens: Array, is_source: bool) -> Array:
+        logits: Any = Discriminator().apply(variables, tokens)
+        return -jax.nn.log_sigmoid(logits if is_source else -logits).sum(1).mean()
+
+    telling = loss(discriminator, lax.stop_gradient(source), True)
+    telling += loss(discriminator, lax.stop_gradient(target), False)
+    return loss(lax.stop_gradient(discriminator), target, True), telling / 2
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CommonDomain:
+    """Stage I. A batch has a labelled "source" and a "target", of which only images are read.
+
+    Attributes:
+        task: The network and its source loss.
+        plugin: The plugin.
+        optimizer: The network's.
+        plugin_optimizer: The plugin's.
+        discriminator_optimizer: The discriminator's.
+        beta: Of Eq. 16, in 1/m.
+        adversarial_weight: Of Eq. 18.
+    """
+
+    task: SourceTask
+    plugin: DCPlugin
+    optimizer: optax.GradientTransformation
+    plugin_optimizer: optax.GradientTransformation
+    discriminator_optimizer: optax.GradientTransformation
+    beta: float = 1.0
+    adversarial_weight: float = 1e-3
+
+    @property
+    def domains(self) -> tuple[str, ...]:
+        return ("source", "target") if self.task.style or self.plugin.has_token else ("source",)
+
+    @property
+    def _optimizers(self) -> stage.Optimizers:
+        optimizers = {"student": self.optimizer, "plugin": self.plugin_optimizer}
+        if self.plugin.has_token:
+            optimizers["discriminator"] = self.discriminator_optimizer
+        return optimizers
+
+    def init(self, state: State, key: Array) -> State:
+        plugin_key, discriminator_key = jax.random.split(key)
+        if state.plugin is None:
+            state = state.replace(plugin=self.plugin.random_variables(plugin_key))
+        if self.plugin.has_token:
+            token = jnp.zeros(self.plugin.width)
+            state = state.replace(discriminator=Discriminator().init(discriminator_key, token))
+        return stage.start_optimizers(state, self._optimizers)
+
+    def step(self, state: State, batch: Batch, key: Array) -> tuple[State, Metrics]:
+        (rgb, sparse), truth = self.task.inputs(batch), batch["source"]["depth"]
+
+        # Stopped gradients keep the three objectives apart, so their sum needs one backward pass.
+        def objective(
+            student: Tree, plugin: Tree, discriminator: Tree = None
+        ) -> tuple[Array, Metrics, Tree]:
+            prediction, statistics = stage.predict(self.task.network, student, rgb, sparse, key)
+            scorer = self.plugin.bind(plugin)
+            logits, tokens = scorer(rgb, sparse, prediction.depth)
+            wanted = error_confidence(prediction.depth, truth, self.beta)
+            entropy = optax.sigmoid_binary_cross_entropy(logits, wanted)
+            losses = {
+                "supervised": self.task.loss(prediction, truth, state.step),
+                "confidence": masked_mean(entropy, truth > 0),
+            }
+            total = losses["supervised"] + losses["confidence"]
+            if tokens is not None:
+                target_tokens = scorer.domain_tokens(unit_rgb(batch["target"]["rgb"]))
+                fooling, telling = adversarial_losses(discriminator, tokens, target_tokens)
+                losses |= {"adversarial": fooling, "discriminator": telling}
+                total += self.adversarial_weight * fooling + telling  # Eq. 18
+            return total, losses, statistics
+
+        return stage.gradient_step(objective, state, self._optimizers, self.task.rematerialise)

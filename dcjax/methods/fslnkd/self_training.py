@@ -1,0 +1,148 @@
+"""One round of FSLNKD's Algorithm 1: a fresh, noised student learns from a frozen teacher."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from dcjax.methods import stage
+from dcjax.methods.dcplugin.confidence import has_points, judge_pseudo_labels, usable_pseudo_labels
+from dcjax.methods.fslnkd import noise
+from dcjax.methods.fslnkd.distillation import distillation_loss
+from dcjax.methods.source_task import SourceTask
+from dcjax.methods.stage import Batch, Inputs, Metrics, State
+from dcjax.networks import DCPlugin, Network
+from dcjax.networks.base import Tree
+from dcjax.networks.refinement import predict_twice
+from dcjax.ops.style import unit_rgb
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SelfTraining:
+    """A batch has a labelled "source" and an unlabelled "target" of the same shape.
+
+    `init` promotes the state's student to teacher, so each further `init` begins another round.
+    The defaults are the paper's, or our guesses at them. `withhold`, `mirror` and `confidence`
+    are ours.
+
+    Attributes:
+        task: The student's network, and the loss for labels and pseudo-labels alike.
+        teacher: The network whose variables the state's student holds before `init`.
+        optimizer: The student's.
+        plugin: The plugin, frozen; None if the confidence does not use it.
+        blur: Of the student's images, as sigma in pixels; 0 for none.
+        depth_noise: How far the student's points move at most, in metres; 0 for not at all.
+        noise_share: The largest share of them that moves.
+        distillation_weight: Of Eq. 8.
+        temperature: T of Eq. 6.
+        regions: Along each side of the grid of Eq. 7.
+        supervised_weight: Of the labelled half.
+        pseudo_weight: Of the pseudo-labelled half.
+        points_weight: Of the loss at withheld points.
+        withhold: The share of points hidden from the student. Those of unlabelled frames are then
+            real labels, and the teacher, who sees them, knows more than its student.
+        mirror: Whether pseudo-labels are the mean of a plain and a mirrored pass.
+        confidence: "uniform" keeps every pseudo-label. "plugin" keeps each with the probability
+            of DCPlugin's Eq. 20, and "oracle" with that of its Eq. 16 on the target's labels.
+        plugin_weight: w of that Eq. 20; at 0 only the two passes' agreement counts.
+        beta: Of that Eq. 16, in 1/m.
+        first_step: The state's step when the first round begins.
+        round_steps: The length of a round. A loss that changes with the epoch starts over in each.
+    """
+
+    task: SourceTask
+    teacher: Network
+    optimizer: optax.GradientTransformation
+    plugin: DCPlugin | None = None
+    blur: float = 1.5
+    depth_noise: float = 0.03
+    noise_share: float = 0.1
+    distillation_weight: float = 1.0
+    temperature: float = 0.1
+    regions: int = 8
+    supervised_weight: float = 1.0
+    pseudo_weight: float = 1.0
+    points_weight: float = 1.0
+    withhold: float = 0.0
+    mirror: bool = False
+    confidence: str = "uniform"
+    plugin_weight: float = 0.0
+    beta: float = 1.0
+    first_step: int = 0
+    round_steps: int = 2**31 - 1
+
+    domains = "source", "target"
+
+    def init(self, state: State, key: Array) -> State:
+        fresh = stage.initial_state(self.task.network, key).student
+        state = state.replace(student=fresh, teacher=state.student, discriminator=None)
+        return stage.start_optimizers(state, {"student": self.optimizer})
+
+    def teach(self, state: State, batch: Batch, key: Array) -> tuple[Array, Array]:
+        """Eq. 2 on the clean target: pseudo-labels (N, H, W), 0 where dropped, and features."""
+        rgb, sparse = unit_rgb(batch["target"]["rgb"]), batch["target"]["sparse"]
+
+        def teacher(rgb: Array, sparse: Array) -> tuple[Array, Array]:
+            prediction = self.teacher.bind(state.teacher)(rgb, sparse, train=False)
+            return prediction.depth, prediction.features
+
+        if self.mirror or (self.confidence == "plugin" and self.plugin_weight < 1):
+            (depth, features), (second, _) = predict_twice(teacher, rgb, sparse, rgb)
+        else:
+            depth, features = teacher(rgb, sparse)
+            second = depth
+
+        plugin = self.plugin and self.plugin.bind(state.plugin)
+        confidence = judge_pseudo_labels(
+            self.confidence, plugin, batch, depth, second, weight=self.plugin_weight, beta=self.beta
+        )
+        depth = (depth + second) / 2 if self.mirror else depth
+        kept = usable_pseudo_labels(depth, sparse)
+        if self.confidence != "uniform":
+            # Dropping labels by chance weighs them under any network's own loss.
+            kept &= jax.random.uniform(key, depth.shape) < confidence
+        return jnp.where(kept, depth, 0), features
+
+    def disturb(self, inputs: Inputs, key: Array) -> tuple[Inputs, Array]:
+        """The student's version of some inputs, and the points that are withheld from it."""
+        (rgb, sparse), (points_key, noise_key) = inputs, jax.random.split(key)
+        withheld = jnp.zeros_like(sparse)
+        if self.withhold:
+            sparse, withheld = noise.withhold_points(sparse, points_key, self.withhold)
+        if self.depth_noise and self.noise_share:
+            sparse = noise.perturb_points(sparse, noise_key, self.depth_noise, self.noise_share)
+        return (noise.blur_images(rgb, self.blur) if self.blur else rgb, sparse), withheld
+
+    def step(self, state: State, batch: Batch, key: Array) -> tuple[State, Metrics]:
+        teacher_key, source_key, target_key, student_key = jax.random.split(key, 4)
+        pseudo, features = self.teach(state, batch, teacher_key)
+        target = unit_rgb(batch["target"]["rgb"]), batch["target"]["sparse"]
+        # Both halves lose points, or their density would tell the student which is which.
+        labelled, _ = self.disturb(self.task.inputs(batch), source_key)
+        unlabelled, withheld = self.disturb(target, target_key)
+        withheld *= has_points(unlabelled[1])
+        step = (state.step - self.first_step) % self.round_steps
+
+        def objective(student: Tree) -> tuple[Array, Metrics, Tree]:
+            on_source, on_target, statistics = stage.predict_both(
+                self.task.network, student, labelled, unlabelled, student_key
+            )
+            losses = {  # Eq. 3
+                "supervised": self.task.loss(on_source, batch["source"]["depth"], step),
+                "pseudo": self.task.loss(on_target, pseudo, step),
+            }
+            if self.withhold:
+                losses["points"] = self.task.loss(on_target, withheld, step)
+            if self.distillation_weight:
+                losses["distillation"] = distillation_loss(
+                    on_target.features, features, self.regions, self.temperature
+                )
+            terms = [getattr(self, f"{name}_weight") * loss for name, loss in losses.items()]
+            total = jnp.stack(terms).sum()
+            return total, losses | {"total": total}, statistics  # Eq. 8
+
+        return stage.gradient_step(
+            objective, state, {"student": self.optimizer}, self.task.rematerialise
+        )

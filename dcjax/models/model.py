@@ -1,0 +1,178 @@
+"""What `dcjax.load` returns: something that completes frames."""
+
+import abc
+import dataclasses
+import functools
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from dcjax.data.source import Frame
+from dcjax.errors import InputError
+from dcjax.io.depth import clean_depth
+from dcjax.io.images import check_pixels
+from dcjax.models.support import support
+from dcjax.networks import DCPlugin, Network
+from dcjax.networks.base import Tree
+from dcjax.networks.refinement import predict_twice, refine_confidence
+from dcjax.ops.style import transfer_style, unit_rgb
+from dcjax.runtime import compiler_options
+
+
+class Completion(NamedTuple):
+    """Dense depth in metres and its confidence in 0..1, float32 and shaped like the input."""
+
+    depth: np.ndarray
+    confidence: np.ndarray
+
+
+def _check(rgb: np.ndarray, sparse: np.ndarray) -> None:
+    if rgb.dtype != np.uint8:
+        raise InputError(f"rgb must be uint8, not {rgb.dtype}")
+    if sparse.dtype.kind != "f":
+        raise InputError(
+            f"sparse must be floating-point metres, not {sparse.dtype}; see read_depth"
+        )
+    if sparse.ndim not in (2, 3) or rgb.shape != (*sparse.shape, 3) or not sparse.size:
+        shapes = f"{rgb.shape} and {sparse.shape}"
+        raise InputError(f"rgb and sparse must be (H, W, 3) and (H, W), or batches; got {shapes}")
+    check_pixels("sparse", sparse.shape[-2] * sparse.shape[-1])
+
+
+class Model(abc.ABC):
+    """Completes depth at any image size."""
+
+    def complete(self, rgb: np.ndarray, sparse: np.ndarray) -> Completion:
+        """Completes one frame or a batch of frames.
+
+        Args:
+            rgb: uint8 (H, W, 3) or (N, H, W, 3).
+            sparse: (H, W) or (N, H, W) metres. 0, negative and non-finite values are missing.
+
+        Returns:
+            Depth and confidence. A frame without a single point has no scale: both are 0 there,
+            and a warning says so.
+        """
+        rgb, sparse = np.asarray(rgb), np.asarray(sparse)
+        _check(rgb, sparse)
+        depth, confidence = np.zeros((2, *sparse.shape), np.float32)
+        # Frame by frame, so that memory and compilation do not depend on the batch size.
+        for index in np.ndindex(sparse.shape[:-2]):
+            points = clean_depth(sparse[index])
+            if points.any():
+                depth[index], confidence[index] = self._complete_frame(rgb[index], points)
+            else:
+                which = f"frame {index[0]}" if index else "the frame"
+                warnings.warn(f"{which} has no measured point; its depth is left 0", stacklevel=2)
+        return Completion(depth, confidence)
+
+    def predict(self, frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
+        """A frame's depth, and its confidence if that estimates error: what evaluation takes."""
+        depth, confidence = self.complete(frame.rgb, frame.sparse)
+        return depth, confidence if self._estimates_error() else None
+
+    def _estimates_error(self) -> bool:
+        return False
+
+    @abc.abstractmethod
+    def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> tuple[Any, Any]:
+        """Depth and confidence of one clean frame with at least one point."""
+
+
+def _is_depth(x: Array) -> Array:
+    return (x > 0) & (x < jnp.inf)
+
+
+@jax.jit
+def _finish(sparse: Array, depth: Array, confidence: Array) -> tuple[Array, Array]:
+    """A frame's results, (H, W), with no confidence far from the points and nothing without any."""
+    # A barely trained network can overflow; that is no depth, and deserves no confidence.
+    sound = _is_depth(depth) & (sparse.max() > 0)
+    confidence *= support(sparse[None])[0]
+    return jnp.where(sound, depth, 0), jnp.where(sound & (confidence > 0), confidence, 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassicalModel(Model):
+    """A yardstick. Its confidence is only how well points support a pixel."""
+
+    method: Callable[[np.ndarray], np.ndarray]
+
+    def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> tuple[Any, Any]:
+        return _finish(sparse, self.method(sparse), 1.0)
+
+
+def _predict(
+    network: Network,
+    plugin: DCPlugin | None,
+    variables: Tree,
+    rgb: Array,
+    sparse: Array,
+    style: Any,
+) -> tuple[Array, Array]:
+    def complete(rgb: Array, sparse: Array) -> Array:
+        scale = network.frame_scale(sparse)
+        depth = network.bind(variables["network"])(rgb, scale * sparse, train=False).depth / scale
+        # An unbounded network can dip to zero, which reads as missing and ruins inverse errors.
+        return jnp.maximum(depth, jnp.min(sparse, where=sparse > 0, initial=jnp.inf) / 2)
+
+    rgb, sparse = unit_rgb(rgb)[None], jnp.where(_is_depth(sparse), sparse, 0)[None]
+    if style is None:
+        depth = complete(rgb, sparse)
+    else:
+        depth, second = predict_twice(
+            complete, rgb, sparse, transfer_style(rgb, unit_rgb(style)[None])
+        )
+    confidence = jnp.ones_like(depth)
+    if plugin:
+        confidence = jax.nn.sigmoid(plugin.bind(variables["plugin"])(rgb, sparse, depth)[0])
+    if style is not None:
+        confidence = refine_confidence(confidence, depth, second, 0.5 if plugin else 0.0)
+    return _finish(sparse[0], depth[0], confidence[0])
+
+
+@functools.cache
+def _compiled() -> Callable[..., tuple[Array, Array]]:
+    """Made on first use, because asking for the compiler's options starts the devices."""
+    return jax.jit(_predict, static_argnums=(0, 1), compiler_options=compiler_options())
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TrainedModel(Model):
+    """A network, and the plugin that scores it. The first frame of each size compiles.
+
+    Attributes:
+        network: The depth network.
+        plugin: The plugin. Without one, confidence is only how well points support a pixel.
+        variables: The variables of each, under "network" and "plugin".
+        origin: Where the weights came from.
+        style: See `refined`.
+    """
+
+    network: Network
+    plugin: DCPlugin | None
+    variables: Tree = dataclasses.field(repr=False)
+    origin: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    style: np.ndarray | None = dataclasses.field(default=None, repr=False)
+
+    def refined(self, source_image: np.ndarray) -> "TrainedModel":
+        """This model with Eq. 20's confidence at the paper's weights, for twice the time.
+
+        The second, mirrored pass takes the style of `source_image`, uint8 (H, W, 3).
+        """
+        return dataclasses.replace(self, style=source_image)
+
+    def _estimates_error(self) -> bool:
+        return bool(self.plugin) or self.style is not None
+
+    def trace(self, rgb: Any, sparse: Any) -> tuple[Array, Array]:
+        """`complete` for one frame as a JAX function, without its checks and its warning."""
+        return _predict(self.network, self.plugin, self.variables, rgb, sparse, self.style)
+
+    def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> tuple[Any, Any]:
+        return _compiled()(self.network, self.plugin, self.variables, rgb, sparse, self.style)

@@ -1,0 +1,1 @@
+"""Other authors' networks, equal to their PyTorch code."""

@@ -1,0 +1,1 @@
+"""Our small networks, which blend interpolations of the points and train in minutes on a CPU."""

@@ -1,0 +1,141 @@
+"""The one convolution layer, with gradients that are fast on a CPU.
+
+A convolution, its input gradient and its kernel gradient are the three faces of one trilinear
+form, and a transposed convolution is the input gradient under another name. XLA's CPU backend
+runs only the first face near the machine's limit, so there `cpu_convolution` takes over.
+GPUs and TPUs keep XLA's own rules.
+"""
+
+import functools
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+from jax import Array, lax
+from jax.ad_checkpoint import checkpoint_name
+
+from dcjax.ops import cpu_convolution
+from dcjax.ops.precision import is_narrow, layer_dtype
+from dcjax.ops.windows import Shape, Window, slide
+
+CONVOLVED = "convolved"  # Marks the outputs that rematerialisation keeps.
+TORCH_KERNEL_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
+
+
+def _xla_forward(x: Array, kernel: Array, window: Window) -> Array:
+    # By default a TPU, or a GPU's TF32, would round the depth that a narrow layer handles.
+    precision = "highest" if is_narrow(*kernel.shape[2:]) else None
+    return slide(x, kernel, window.padding, window.stride, window.dilation, precision)
+
+
+def _xla_input_gradient(dy: Array, kernel: Array, window: Window, shape: Shape) -> Array:
+    x = jax.ShapeDtypeStruct(shape, dy.dtype)
+    return jax.linear_transpose(lambda x: _xla_forward(x, kernel, window), x)(dy)[0]
+
+
+def _xla_kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
+    kernel = jax.ShapeDtypeStruct((*window.size, x.shape[-1], dy.shape[-1]), dy.dtype)
+    return jax.linear_transpose(lambda kernel: _xla_forward(x, kernel, window), kernel)(dy)[0]
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _forward(x: Array, kernel: Array, window: Window) -> Array:
+    return lax.platform_dependent(
+        x,
+        kernel,
+        cpu=functools.partial(cpu_convolution.forward, window=window),
+        default=functools.partial(_xla_forward, window=window),
+    )
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _input_gradient(dy: Array, kernel: Array, window: Window, shape: Shape) -> Array:
+    return lax.platform_dependent(
+        dy,
+        kernel,
+        cpu=functools.partial(cpu_convolution.input_gradient, window=window, shape=shape),
+        default=functools.partial(_xla_input_gradient, window=window, shape=shape),
+    )
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
+    # Loops over a split batch would each talk to the other devices, in an order that varies.
+    if jax.device_count() > 1:
+        return _xla_kernel_gradient(x, dy, window)
+    return lax.platform_dependent(
+        x,
+        dy,
+        cpu=functools.partial(cpu_convolution.kernel_gradient, window=window),
+        default=functools.partial(_xla_kernel_gradient, window=window),
+    )
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def convolve(x: Array, kernel: Array, window: Window) -> Array:
+    """Cross-correlates x (N, H, W, in) with a kernel (rows, columns, in, out)."""
+    return _forward(x, kernel, window)
+
+
+def _convolve_backward(window: Window, saved: tuple[Array, Array], dy: Array) -> tuple[Array, ...]:
+    x, kernel = saved
+    return _input_gradient(dy, kernel, window, x.shape), _kernel_gradient(x, dy, window)
+
+
+convolve.defvjp(lambda x, k, window: (convolve(x, k, window), (x, k)), _convolve_backward)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def convolve_transposed(x: Array, kernel: Array, window: Window) -> Array:
+    """Enlarges x (N, H, W, in) by exactly the stride, with a kernel (rows, columns, out, in)."""
+    batch, height, width, _ = x.shape
+    shape = batch, height * window.stride, width * window.stride, kernel.shape[2]
+    return _input_gradient(x, kernel, window, shape)
+
+
+def _transposed_backward(
+    window: Window, saved: tuple[Array, Array], dy: Array
+) -> tuple[Array, ...]:
+    x, kernel = saved
+    return _forward(dy, kernel, window), _kernel_gradient(dy, x, window)
+
+
+convolve_transposed.defvjp(
+    lambda x, k, window: (convolve_transposed(x, k, window), (x, k)), _transposed_backward
+)
+
+
+class Conv(nn.Module):
+    """A 2-D convolution or transposed convolution on NHWC arrays, padded as in PyTorch.
+
+    Either kernel is PyTorch's weight with its axes permuted by (2, 3, 1, 0). With `sets` above 1,
+    its outputs take turns among that many sets, and each set's channels come out together.
+    """
+
+    features: int
+    size: tuple[int, int] = (3, 3)
+    stride: int = 1
+    dilation: int = 1
+    transposed: bool = False
+    use_bias: bool = True
+    sets: int = 1
+    kernel_init: Callable[..., Array] = nn.initializers.he_uniform()
+    bias_init: Callable[..., Array] = nn.initializers.zeros
+
+    def _by_set(self, weights: Array) -> Array:
+        assert self.sets == 1 or not self.transposed
+        if self.sets == 1:
+            return weights
+        return weights.reshape(*weights.shape[:-1], -1, self.sets).mT.reshape(weights.shape)
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        channels = x.shape[-1], self.features
+        shape = *self.size, *(channels[::-1] if self.transposed else channels)
+        kernel = self._by_set(self.param("kernel", self.kernel_init, shape))
+        apply = convolve_transposed if self.transposed else convolve
+        dtype, window = layer_dtype(*channels), Window(self.size, self.stride, self.dilation)
+        y = apply(x.astype(dtype), kernel.astype(dtype), window)
+        if self.use_bias:
+            y += self._by_set(self.param("bias", self.bias_init, (self.features,))).astype(dtype)
+        return checkpoint_name(y, CONVOLVED)

@@ -1,0 +1,1 @@
+"""Timed images and scans as sensors recorded them, and their way to a frame."""

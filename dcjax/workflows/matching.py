@@ -1,0 +1,78 @@
+"""Gives the simulator the sensors that a user's frames came from."""
+
+import collections
+import dataclasses
+
+import numpy as np
+
+from dcjax.console import say
+from dcjax.data.source import Source
+from dcjax.data.sparsifiers import SparsifiedSource, Sparsifier, borrowed_masks
+from dcjax.datasets.file_source import spread_over
+from dcjax.datasets.simulated import SimulatedSource
+from dcjax.errors import InputError
+from dcjax.geometry.scan_lines import find_ground, point_spacing
+from dcjax.io.rig_file import RigFile
+from dcjax.simulator.camera import Camera
+from dcjax.simulator.scene import Stance
+
+_SAMPLES = 20
+
+
+def _lidar_horizon(rig: RigFile) -> float:
+    """The row in which the LiDAR's level plane crosses the camera's axis."""
+    (_, focal, middle), up = rig.calibration.intrinsics[1], rig.calibration.lidar_to_camera[:3, 2]
+    return float(middle - focal * up[2] / up[1])
+
+
+def _is_upright(rig: RigFile) -> bool:
+    """Whether scan lines run across the image, as the simulator's do."""
+    right, down, ahead = np.abs(rig.calibration.lidar_to_camera[:3, 2])
+    return bool(right < 0.1 * down and ahead < 0.4 * down)
+
+
+def match_sensors(source: SimulatedSource, target: Source, rig: RigFile | None) -> Source:
+    """The scenes of `source`, as the sensors behind `target` would record them.
+
+    Focal length, offset and beams come from `rig`. The ground in the target's points gives the
+    horizon and the camera's height or, without a `rig`, the focal length at a car's height. If
+    there are no beams to simulate, the target lends its masks.
+    """
+    maps = [target[index].sparse for index in spread_over(len(target), _SAMPLES)]
+    if not (maps := [sparse for sparse in maps if sparse.any()]):
+        raise InputError("the target's frames have no points to match the simulator to")
+    size = collections.Counter(sparse.shape for sparse in maps).most_common(1)[0][0]
+    ground, own = find_ground(maps), source.rig
+    horizon, mounts, height = ground[0] if ground else size[0] / 2, own.mounts, 0.0
+    if rig:
+        focal, mounts = float(rig.calibration.intrinsics[1, 1]), (rig.calibration.mount,)
+        if ground:  # Both sensors stay above the ground.
+            height = max(ground[1] / focal, 0.3, 0.3 - mounts[0][1])
+    else:
+        focal = ground[1] / Stance().height if ground else 0.6 * size[1]
+    lidar = rig.lidar if rig and _is_upright(rig) else None
+    if rig and lidar:
+        horizon = _lidar_horizon(rig)
+        # The simulator's LiDAR is upright, and one that hangs upside down has its beams mirrored.
+        lidar = lidar._replace(
+            elevations=-np.sign(rig.calibration.lidar_to_camera[1, 2]) * lidar.elevations
+        )
+
+    reach = lidar.max_range if lidar else float(np.median([sparse.max() for sparse in maps]))
+    pattern = f"{len(lidar.elevations)} beams" if lidar else "the target's masks"
+    offset = (
+        "{:.2f} m right, {:.2f} m up, {:.2f} m ahead".format(*mounts[0]) if rig else "not known"
+    )
+    say(
+        f"Simulating {size[0]}x{size[1]}, {'estimated ' * (not rig)}focal length {focal:.0f}, "
+        f"horizon in row {horizon:.0f}, {pattern} to {reach:.0f} m; the LiDAR's offset is {offset}."
+    )
+    own = dataclasses.replace(
+        own, camera=Camera(size, focal, horizon), mounts=mounts, height=height
+    )
+    if lidar:
+        return dataclasses.replace(source, rig=dataclasses.replace(own, lidar=lidar))
+    dense = dataclasses.replace(source, rig=dataclasses.replace(own, label_sweeps=0))
+    window = 8 * int(np.median([point_spacing(sparse)[0] for sparse in maps])) + 1
+    sparsifier = Sparsifier(borrowed_masks(target), "imagined", mounts, focal, 1.05 * reach, window)
+    return SparsifiedSource(dense, sparsifier, labels=True)
