@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dcjax import config, methods, networks
+    from dcjax.data.source import Frame
     from dcjax.errors import InputError
     from dcjax.evaluation.metrics import depth_metrics
     from dcjax.evaluation.proxy import proxy_scores
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from dcjax.workflows.train import train
 
 _HOMES = {
+    "Frame": "data.source",
     "InputError": "errors",
     "complete_files": "workflows.complete",
     "depth_metrics": "evaluation.metrics",
@@ -44,6 +46,7 @@ _HOMES = {
     "write_depth": "io.depth",
 }
 __all__ = [
+    "Frame",
     "InputError",
     "complete_files",
     "config",

@@ -4,8 +4,8 @@ import abc
 import dataclasses
 import functools
 import warnings
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ from dcjax.data.source import Frame
 from dcjax.errors import InputError
 from dcjax.io.depth import clean_depth
 from dcjax.io.images import check_pixels
+from dcjax.models.measurements import respect_measurements
 from dcjax.models.support import support
 from dcjax.networks import DCPlugin, Network
 from dcjax.networks.base import Tree
@@ -44,8 +45,18 @@ def _check(rgb: np.ndarray, sparse: np.ndarray) -> None:
     check_pixels("sparse", sparse.shape[-2] * sparse.shape[-1])
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
 class Model(abc.ABC):
     """Completes depth at any image size."""
+
+    respects_measurements: bool = dataclasses.field(default=True, kw_only=True)
+
+    def as_published(self) -> Self:
+        """Returns this model without `respect_measurements`, for comparing scores with a paper's.
+
+        That model may erase a measured obstacle, so use it only for scoring.
+        """
+        return dataclasses.replace(self, respects_measurements=False)
 
     def complete(self, rgb: np.ndarray, sparse: np.ndarray) -> Completion:
         """Completes one frame or a batch of frames.
@@ -80,7 +91,7 @@ class Model(abc.ABC):
         return False
 
     @abc.abstractmethod
-    def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> tuple[Any, Any]:
+    def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> Sequence[Any]:
         """Depth and confidence of one clean frame with at least one point."""
 
 
@@ -88,33 +99,38 @@ def _is_depth(x: Array) -> Array:
     return (x > 0) & (x < jnp.inf)
 
 
-@jax.jit
-def _finish(sparse: Array, depth: Array, confidence: Array) -> tuple[Array, Array]:
-    """A frame's results, (H, W), with no confidence far from the points and nothing without any."""
+@functools.partial(jax.jit, static_argnums=3)
+def _finish(sparse: Array, depth: Array, confidence: Array, respectful: bool) -> list[Array]:
+    """Turns raw depth and confidence (1, H, W) into a frame's results, both (H, W)."""
+    confidence *= support(sparse)
+    if respectful:
+        depth, confidence = respect_measurements(sparse, depth, confidence)
     # A barely trained network can overflow; that is no depth, and deserves no confidence.
     sound = _is_depth(depth) & (sparse.max() > 0)
-    confidence *= support(sparse[None])[0]
-    return jnp.where(sound, depth, 0), jnp.where(sound & (confidence > 0), confidence, 0)
+    return [jnp.where(sound & (x > 0), x, 0)[0] for x in (depth, confidence)]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class ClassicalModel(Model):
-    """A yardstick. Its confidence is only how well points support a pixel."""
+    """A baseline. Its confidence says only how close a pixel is to measured points."""
 
     method: Callable[[np.ndarray], np.ndarray]
 
-    def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> tuple[Any, Any]:
-        return _finish(sparse, self.method(sparse), 1.0)
+    def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> Sequence[Any]:
+        return _finish(sparse[None], self.method(sparse)[None], 1.0, self.respects_measurements)
 
 
+# By default a GPU multiplies float32 in TF32 and a TPU in bfloat16, which would round the depth.
+@jax.default_matmul_precision("highest")
 def _predict(
     network: Network,
     plugin: DCPlugin | None,
+    respectful: bool,
     variables: Tree,
     rgb: Array,
     sparse: Array,
     style: Any,
-) -> tuple[Array, Array]:
+) -> list[Array]:
     def complete(rgb: Array, sparse: Array) -> Array:
         scale = network.frame_scale(sparse)
         depth = network.bind(variables["network"])(rgb, scale * sparse, train=False).depth / scale
@@ -133,13 +149,13 @@ def _predict(
         confidence = jax.nn.sigmoid(plugin.bind(variables["plugin"])(rgb, sparse, depth)[0])
     if style is not None:
         confidence = refine_confidence(confidence, depth, second, 0.5 if plugin else 0.0)
-    return _finish(sparse[0], depth[0], confidence[0])
+    return _finish(sparse, depth, confidence, respectful)
 
 
 @functools.cache
-def _compiled() -> Callable[..., tuple[Array, Array]]:
+def _compiled() -> Callable[..., list[Array]]:
     """Made on first use, because asking for the compiler's options starts the devices."""
-    return jax.jit(_predict, static_argnums=(0, 1), compiler_options=compiler_options())
+    return jax.jit(_predict, static_argnums=(0, 1, 2), compiler_options=compiler_options())
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -170,9 +186,13 @@ class TrainedModel(Model):
     def _estimates_error(self) -> bool:
         return bool(self.plugin) or self.style is not None
 
-    def trace(self, rgb: Any, sparse: Any) -> tuple[Array, Array]:
-        """`complete` for one frame as a JAX function, without its checks and its warning."""
-        return _predict(self.network, self.plugin, self.variables, rgb, sparse, self.style)
+    def _arguments(self, rgb: Any, sparse: Any) -> tuple[Any, ...]:
+        fixed = self.network, self.plugin, self.respects_measurements
+        return *fixed, self.variables, rgb, sparse, self.style
 
-    def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> tuple[Any, Any]:
-        return _compiled()(self.network, self.plugin, self.variables, rgb, sparse, self.style)
+    def trace(self, rgb: Any, sparse: Any) -> tuple[Array, ...]:
+        """`complete` for one frame as a JAX function, without its checks and its warning."""
+        return tuple(_predict(*self._arguments(rgb, sparse)))
+
+    def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> Sequence[Any]:
+        return _compiled()(*self._arguments(rgb, sparse))

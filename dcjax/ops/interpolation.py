@@ -27,7 +27,7 @@ def _filter(x: Array, taps: np.ndarray, axis: int) -> Array:
     return total(shifted * tap for shifted, tap in terms)
 
 
-def _window_max(x: Array, rows: int, columns: int) -> Array:
+def window_max(x: Array, rows: int, columns: int) -> Array:
     """The largest value within `rows` up or down and `columns` left or right; x is not negative."""
     for axis, radius in ((2, columns), (1, rows)):
         x = functools.reduce(jnp.maximum, _shifts(x, radius, axis))
@@ -115,11 +115,11 @@ def interpolate(sparse: Array, far: Array | None = None) -> Guesses:
     """
     inverse = _inverse(sparse)  # Linear in the pixel position on any plane.
     smooth = _weighted_mean(sparse, _gaussian(3.0), _fill(sparse) if far is None else far)
-    front = inverse * (inverse * _SAME_SURFACE > _window_max(inverse, 2, 4))
-    back = sparse * (sparse * _SAME_SURFACE > _window_max(sparse, 2, 4))
+    front = inverse * (inverse * _SAME_SURFACE > window_max(inverse, 2, 4))
+    back = sparse * (sparse * _SAME_SURFACE > window_max(sparse, 2, 4))
     extremes = [
-        *(_inverse(_window_max(inverse, *radii)) for radii in ((2, 2), (2, 6), (6, 4))),
-        *(_window_max(sparse, *radii) for radii in ((3, 3), (7, 10))),
+        *(_inverse(window_max(inverse, *radii)) for radii in ((2, 2), (2, 6), (6, 4))),
+        *(window_max(sparse, *radii) for radii in ((3, 3), (7, 10))),
     ]
     return Guesses(
         smooth,
