@@ -101,11 +101,11 @@ def test_of_one_recording_the_end_is_held_out_after_a_gap(pattern):
 def test_the_verdict():
     def verdict(*errors):
         rows = zip(("IP-Basic", "one", "two"), errors, strict=True)
-        return choose_stage({title: {"rmse": x, "mae": x} for title, x in rows})
+        return choose_stage({title: {"rmse": x, "mae": x, "frames": 20} for title, x in rows})
 
     assert verdict(3, 2, 1)[0] == "two"
     assert "helped" in verdict(3, 2, 1)[1]
-    assert "behind IP-Basic" in verdict(1, 3, 2)[1]
+    assert 'worse than "IP-Basic"' in verdict(1, 3, 2)[1]
     assert verdict(3, 1, 2)[0] == "one"
 
 

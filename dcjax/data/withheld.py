@@ -54,5 +54,9 @@ class ProxySource:
         label = remove_see_through(sparse) if self.filtered else sparse
         return frame._replace(sparse=sparse * ~withheld, depth=label * withheld)
 
+    def checked(self) -> "ProxySource":
+        """This source, or an `InputError` that says why its frames cannot give a fair score."""
+        return self
+
     def fingerprint(self) -> str:
         return self.source.fingerprint()

@@ -1,7 +1,7 @@
-"""Scores without labels, and the choice between a run's stages that they allow."""
+"""Scores without labels, and the verdicts on models that those scores can support."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from dcjax.data.withheld import ProxySource
 from dcjax.datasets.file_source import rig_of
@@ -26,31 +26,66 @@ def proxy_scores(
     return evaluate(model.predict, ProxySource(source, rig_of(source)), by_range=True).scores
 
 
-def _change(new: Scores, old: Scores) -> str:
-    return ", ".join(
-        f"{key.upper()} {new[key] / max(old[key], 1e-9) - 1:+.1%}" for key in ("rmse", "mae")
+class Verdict(NamedTuple):
+    """The name of the better model, or None if the proxy cannot tell, and a sentence on why."""
+
+    better: str | None
+    text: str
+
+
+def _resolution(scores: Scores) -> float:
+    """The smallest relative difference in error that counts; docs/own-rig.md gives the evidence."""
+    return 0.1 + 0.3 / scores["frames"] ** 0.5
+
+
+def compare(results: Mapping[str, Scores]) -> Verdict:
+    """Compares two models by their proxy scores on the same frames.
+
+    One is better only if both its RMSE and its MAE are lower by more than the proxy resolves.
+    """
+    (first, old), (second, new) = results.items()
+    ratios = [max(new[key], 1e-9) / max(old[key], 1e-9) for key in ("rmse", "mae")]
+    limit = 1 + _resolution(old)
+    change = f"RMSE {ratios[0] - 1:+.1%}, MAE {ratios[1] - 1:+.1%}"
+    if max(ratios) < 1 / limit:
+        return Verdict(second, f'By the proxy, "{second}" is better than "{first}" ({change}).')
+    if min(ratios) > limit:
+        return Verdict(first, f'By the proxy, "{second}" is worse than "{first}" ({change}).')
+    return Verdict(
+        None,
+        f'No verdict: the proxy cannot tell "{second}" from "{first}". On {old["frames"]:.0f} '
+        f"frame(s), one of them would have to be ahead by {limit - 1:.0%} in both RMSE and MAE.",
     )
 
 
-def choose_stage(proxy: Mapping[str, Scores]) -> tuple[str, str]:
-    """The best of a table's rows below the yardstick's, and a sentence that says why.
+def choose_stage(
+    proxy: Mapping[str, Scores], titles: Mapping[str, str] | None = None
+) -> tuple[str, str]:
+    """The name of the stage whose model a run keeps, and sentences that say what is known of it.
 
-    Rows are ranked by RMSE times MAE: adaptation often trades one for the other.
+    That is the stage with the lowest product of RMSE and MAE, as adaptation often trades one for
+    the other. It is called better or worse than another only where `compare` can tell.
+
+    Args:
+        proxy: Scores by name: the baseline's first, and then those of the stages in their order.
+        titles: What the sentences call each name; by default, the name itself.
     """
+    title = {name: name for name in proxy} | dict(titles or {})
 
-    def badness(title: str) -> float:
-        return proxy[title]["rmse"] * proxy[title]["mae"]
+    def judge(first: str, second: str) -> Verdict:
+        return compare({title[name]: proxy[name] for name in (first, second)})
 
-    yardstick, *stages = proxy
-    best, first, last = min(stages, key=badness), stages[0], stages[-1]
-    if len(stages) == 1:
-        verdict = "Nothing was adapted."
-    elif best == last:
-        verdict = f"Adaptation helped by the proxy ({_change(proxy[last], proxy[first])})."
+    baseline, *stages = proxy
+    best = min(stages, key=lambda name: proxy[name]["rmse"] * proxy[name]["mae"])
+    first, last = stages[0], stages[-1]
+    if first == last:
+        sentences = ["Nothing was adapted."]
     else:
-        what = "Adaptation" if best == first else "The last stage"
-        verdict = f"{what} made the model worse by the proxy ({_change(proxy[last], proxy[best])})."
-    verdict += f' The run hands over the row "{best}".'
-    if badness(best) > badness(yardstick):
-        verdict += f" Even that is behind {yardstick}: check the calibration, or train longer."
-    return best, verdict
+        better, text = judge(first if best == last else best, last)
+        culprit = "Adaptation" if best == first else "The last stage"
+        summary = "Adaptation helped." if best == last else f"{culprit} made the model worse."
+        sentences = [summary, text] if better else [text]
+    sentences.append(f'The run keeps "{title[best]}", the stage with the lowest proxy score.')
+    if (versus := judge(baseline, best)).better == title[baseline]:
+        sentences.append(versus.text)
+    return best, " ".join(sentences)
