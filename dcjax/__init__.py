@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dcjax import config, methods, networks
-    from dcjax.data.source import Frame
+    from dcjax.data.source import Frame, Source
     from dcjax.errors import InputError
     from dcjax.evaluation.metrics import depth_metrics
     from dcjax.evaluation.proxy import proxy_scores
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Frame": "data.source",
+    "Source": "data.source",
     "InputError": "errors",
     "complete_files": "workflows.complete",
     "depth_metrics": "evaluation.metrics",
@@ -48,6 +49,7 @@ _HOMES = {
 __all__ = [
     "Frame",
     "InputError",
+    "Source",
     "complete_files",
     "config",
     "depth_metrics",

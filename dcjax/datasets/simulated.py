@@ -5,7 +5,7 @@ import zlib
 
 import numpy as np
 
-from dcjax.data.source import Frame
+from dcjax.data.source import Frame, Source
 from dcjax.simulator.rig import Rig, record
 from dcjax.simulator.room import random_room
 from dcjax.simulator.street import random_street
@@ -14,7 +14,7 @@ SCENES = {"street": random_street, "room": random_room}
 
 
 @dataclasses.dataclass(frozen=True)
-class SimulatedSource:
+class SimulatedSource(Source):
     """Random scenes, rendered when asked for.
 
     Attributes:
