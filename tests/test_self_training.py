@@ -214,7 +214,7 @@ def test_corrupting_hidden_labels_changes_no_weight(finished, tmp_path, rng):
     for frame in hidden:
         assert frame.depth is None
         assert np.count_nonzero(frame.sparse) == 200
-        label = dcjax.read_depth(path := root / "depth" / f"{frame.name}.png")
+        label = dcjax.read_depth(path := root / "depth" / f"{frame.name}.png", "kitti")
         garbage = rng.uniform(1, 80, label.shape) * (rng.random(label.shape) < 0.8) * (label > 0)
         save(path, np.where(frame.sparse > 0, label, garbage))
     dcjax.train(few_shot(root), tmp_path / "a")

@@ -13,11 +13,7 @@ def register(commands: Any) -> None:
         help="turn an authors' PyTorch checkpoint into a model folder",
         description="Turns an authors' PyTorch checkpoint into a model folder.",
     )
-    parser.add_argument(
-        "network",
-        help="msg_chn, fusionnet, guidenet, guidenet_s, nlspn, nlspn18, or nlspn_legacy (which "
-        "NLSPN's released weights need)",
-    )
+    parser.add_argument("network", help="the name of a published network, such as msg_chn")
     parser.add_argument("checkpoint", type=Path, help="a .safetensors or PyTorch file")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
     parser.set_defaults(run=run)

@@ -56,6 +56,11 @@ _NOT_NEGATIVE: Rule = (lambda value: 0 <= value < math.inf), "0 or more"
 _RULES: dict[str, Rule] = {
     "network": _network(NETWORKS),
     "stage2.student": _network(("", *NETWORKS)),
+    "*.simulator.frames": _NOT_NEGATIVE,
+    "data.*.frames": (
+        lambda frames: frames is None or (len(frames) > 0 and not isinstance(frames, str)),
+        "a list of dcjax.Frame, or an object whose __len__ and __getitem__ give some",
+    ),
     "yardstick": _one_of(BASELINES),
     "data.holdout": (lambda share: 0 <= share <= 0.5, "between 0 and 0.5"),
     "data.zoom": (

@@ -11,12 +11,16 @@ _KITTI_MOUNTS = (0.06, 0.25, -0.27), (-0.47, 0.25, -0.27)
 def _data(split: str) -> dict[str, Any]:
     return {
         "root": "",  # A data set or a plain folder. It takes the simulator's place.
+        # Frames from Python, in place of `root`: a list of `dcjax.Frame`, or any object whose
+        # `__len__` and `__getitem__` give them.
+        "frames": FieldReference(None, field_type=object),
         # auto, folder, pack, kitti, vkitti, carla, nyu or tfds. A folder or pack stands in for any.
         "layout": "auto",
         "encoding": "",  # Of a plain folder's depth files: kitti, mm, cm, vkitti, carla or m.
         "split": split,  # Of a data set: train, val, val_selection or test.
         "raw_root": "",  # Where KITTI raw is, if not in `root`.
         "images": True,  # False uses flat grey, for frames that have none.
+        "resize_depth": False,  # Brings depth maps of another resolution to their image's size.
         "scene20": False,  # Virtual KITTI's clone of a KITTI validation drive.
         "sparsifier": {  # Makes the input from dense depth.
             # masks (the target's), beams, random, or nyu (random, at NYUv2's 228x304).
@@ -60,12 +64,17 @@ def _optimizer(name: str, learning_rate: float, schedule: str, decay: float = 0.
 
 def base_config() -> ConfigDict:
     """The defaults, locked: assigning to a name that does not exist is an error."""
+    pretrained = FieldReference("")
     settings = {
         "seed": 0,
         # A name in dcjax.networks.NETWORKS, or a Network of your own.
         "network": FieldReference("compact", field_type=object),
         "initial_model": "",  # A model or run folder to start from, or "bundled".
-        "imagenet": "",  # For NLSPN: "hub", or a ResNet's .safetensors or .pth file.
+        # The weights of the network's pretrained part, such as NLSPN's ResNet: "hub" to download
+        # them, or a local file or folder. `imagenet` is another name for this setting.
+        "pretrained": pretrained,
+        "imagenet": pretrained,
+        "freeze": (),  # Names of the network's top-level sub-modules that are not trained.
         "loss": "own",  # On labels: the network's own, berhu or l1.
         "beta": 1.0,  # Eq. 16, in 1/m.
         "style": True,  # Eq. 17 on source images, in both stages.

@@ -42,6 +42,8 @@ def unknown_setting(name: str, known: Mapping[str, Any]) -> InputError:
 def _parse(text: str, current: Any) -> Any:
     if not isinstance(current, bool | int | float | tuple):
         return text
+    if isinstance(current, tuple) and text[:1].isidentifier():  # Names, typed without quotes.
+        return tuple(name.strip() for name in text.split(","))
     return ast.literal_eval(text.capitalize() if isinstance(current, bool) else text)
 
 

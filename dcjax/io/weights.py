@@ -13,6 +13,7 @@ import safetensors.numpy
 from dcjax.errors import InputError, needs_extra
 
 Tensors = dict[str, np.ndarray]
+HUB = "hub"
 MAX_BYTES = 4_000_000_000  # GuideNet with its optimiser's state is 0.9 GB.
 # Trainers save their arguments and NumPy scores beside the weights. Building these runs no code.
 _SCALAR: Any = np.float64().__reduce__()[0]
@@ -30,6 +31,25 @@ def _check_size(path: Path) -> None:
         raise InputError(f"{path}: no such file")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES:,} bytes")
+
+
+def find_weights(source: str, repository: str, filename: str = "model.safetensors") -> Path:
+    """Finds pretrained weights: `source` is their file, a folder that holds `filename`, or "hub".
+
+    With "hub", `filename` is fetched from that `repository` of the Hugging Face Hub and cached.
+    """
+    if source != HUB:
+        path = Path(source).expanduser()
+        return path / filename if path.is_dir() else path
+    with needs_extra("hub", "Fetching pretrained weights"):
+        import huggingface_hub
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, filename))
+    except OSError as error:
+        raise InputError(
+            f"{repository} cannot be downloaded ({error}). Fetch its {filename} elsewhere, and "
+            "pass that file with --config.pretrained=FILE."
+        ) from error
 
 
 def read_safetensors(path: Path) -> Tensors:

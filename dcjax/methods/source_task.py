@@ -37,6 +37,7 @@ class SourceTask:
         steps_per_epoch: For a network whose loss changes with the epoch.
         first_epoch: Epochs that its weights had been trained for before step 0.
         rematerialise: Whether steps save memory by computing twice; see `gradient_step`.
+        freeze: Top-level sub-modules to leave untrained, besides the network's `frozen_parts`.
     """
 
     network: Network
@@ -45,6 +46,7 @@ class SourceTask:
     steps_per_epoch: float = 1.0
     first_epoch: float = 0.0
     rematerialise: bool = False
+    freeze: tuple[str, ...] = ()
 
     def epoch(self, step: Any) -> Any:
         return self.first_epoch + step / self.steps_per_epoch

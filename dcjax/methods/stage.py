@@ -33,6 +33,8 @@ class State(flax.struct.PyTreeNode):
         plugin: The plugin's variables, or None.
         discriminator: Its variables, or None.
         optimizers: An optax state for each of the fields above that the current stage trains.
+        frozen: The student's top-level sub-modules that have no gradient and no optimiser state.
+            Their BatchNorm statistics, if they have any, still follow the data.
     """
 
     step: Array
@@ -41,6 +43,12 @@ class State(flax.struct.PyTreeNode):
     plugin: Tree = None
     discriminator: Tree = None
     optimizers: dict[str, optax.OptState] = flax.struct.field(default_factory=dict)
+    frozen: tuple[str, ...] = flax.struct.field(pytree_node=False, default=())
+
+    def trainable(self, part: str) -> Tree:
+        """The parameters that an optimiser may change in the field called `part`."""
+        frozen = self.frozen if part == "student" else ()
+        return {name: x for name, x in getattr(self, part)["params"].items() if name not in frozen}
 
 
 class Stage(Protocol):
@@ -65,9 +73,10 @@ class Stage(Protocol):
         ...
 
 
-def initial_state(network: Network, key: Array) -> State:
-    """A state with a fresh network. Weights do not depend on the image size."""
-    return State(step=jnp.zeros((), jnp.int32), student=network.random_variables(key))
+def initial_state(network: Network, key: Array, freeze: tuple[str, ...] = ()) -> State:
+    """A state with random weights. `freeze` adds to the parts that the network itself freezes."""
+    frozen = *network.frozen_parts(), *freeze
+    return State(jnp.zeros((), jnp.int32), network.random_variables(key), frozen=frozen)
 
 
 def predict(
@@ -91,7 +100,7 @@ def predict_both(
 
 def start_optimizers(state: State, optimizers: Optimizers) -> State:
     """Replaces the state's optimisers with fresh ones for the named parts."""
-    fresh = {name: rule.init(getattr(state, name)["params"]) for name, rule in optimizers.items()}
+    fresh = {name: rule.init(state.trainable(name)) for name, rule in optimizers.items()}
     return state.replace(optimizers=fresh)
 
 
@@ -109,7 +118,8 @@ def gradient_step(
     """
 
     def variables(params: dict[str, Tree]) -> dict[str, Tree]:
-        return {name: getattr(state, name) | {"params": params[name]} for name in params}
+        old = {name: getattr(state, name) for name in params}
+        return {name: x | {"params": x["params"] | params[name]} for name, x in old.items()}
 
     def loss(params: dict[str, Tree]) -> tuple[Array, tuple[Metrics, Tree]]:
         value, metrics, statistics = objective(**variables(params))
@@ -123,7 +133,7 @@ def gradient_step(
         )
         loss = jax.checkpoint(loss, policy=kept)
 
-    params, moments = {name: getattr(state, name)["params"] for name in optimizers}, {}
+    params, moments = {name: state.trainable(name) for name in optimizers}, {}
     gradients, (metrics, statistics) = jax.grad(loss, has_aux=True)(params)
     for name, rule in optimizers.items():
         updates, moments[name] = rule.update(gradients[name], state.optimizers[name], params[name])

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -26,30 +26,60 @@ RUN_RECORD = "run.json"
 BUNDLED = "bundled"  # The name of the model in the package, and of its folder there.
 _BUNDLED_FOLDER = Path(__file__).parents[1] / BUNDLED
 _MAX_LEVELS, _MAX_LAYERS = 10, 100
-_CLASSES: dict[str, type[nn.Module]] = {type(n).__name__: type(n) for n in NETWORKS.values()}
 
 
-def describe(module: nn.Module) -> dict[str, Any]:
-    """A module's class and those of its fields that are plain values, as JSON holds them."""
-    kind = type(module)
-    ours = kind in (*_CLASSES.values(), DCPlugin)
-    fields = {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
-    plain = bool | int | float | str | tuple
-    options = {k: v for k, v in fields.items() if k != "name" and isinstance(v, plain)}
-    options = json.loads(json.dumps(options, default=lambda value: type(value).__name__))
+def _modules_in(value: Any) -> Iterator[nn.Module]:
+    """Every module in a value, those in other modules' fields included."""
+    for leaf in jax.tree.leaves(value):
+        if isinstance(leaf, nn.Module):
+            yield leaf
+            yield from _modules_in(_fields(leaf))
+
+
+def _fields(module: nn.Module) -> dict[str, Any]:
+    names = [field.name for field in dataclasses.fields(module)]
+    return {name: getattr(module, name) for name in names if name not in ("name", "parent")}
+
+
+def _built_in_classes() -> dict[str, type[nn.Module]]:
+    return {type(module).__name__: type(module) for module in _modules_in([NETWORKS, DCPlugin()])}
+
+
+def describe(module: nn.Module, version: int = 2) -> dict[str, Any]:
+    """A module's class, and its fields that are plain values or modules, as JSON holds them."""
+
+    def inner(value: Any) -> Any:
+        is_described = isinstance(value, nn.Module) and version > 1
+        return describe(value) if is_described else type(value).__name__
+
+    kept = (bool, int, float, str, tuple) + (nn.Module,) * (version > 1)
+    options = {name: value for name, value in _fields(module).items() if isinstance(value, kept)}
+    prefix = "" if type(module) in _built_in_classes().values() else "user."
     return {
-        "class": kind.__name__ if ours else f"user.{kind.__name__}",
-        "options": options,
+        "class": prefix + type(module).__name__,
+        "options": json.loads(json.dumps(options, default=inner)),
     }
 
 
-def _build(kind: type[nn.Module], description: Mapping[str, Any]) -> Any:
-    options = description["options"].items()
-    for name, value in options:
+def rebuild(description: Mapping[str, Any]) -> Any:
+    """The module that `describe` described, or None if one of its classes is the user's own."""
+    classes, unknown = _built_in_classes(), []
+
+    def build(value: Any, name: str = "") -> Any:
         # Tracing takes as long as these say, before any weight is compared.
-        if np.size(value) > _MAX_LEVELS or (name in ("layers", "times") and value > _MAX_LAYERS):
+        too_many = name in ("layers", "times") and isinstance(value, int) and value > _MAX_LAYERS
+        if too_many or (isinstance(value, list) and len(value) > _MAX_LEVELS):
             raise ValueError(f"{name} is beyond the limit")
-    return kind(**{name: tuple(v) if isinstance(v, list) else v for name, v in options})
+        if isinstance(value, list):
+            return tuple(build(item, name) for item in value)
+        if not isinstance(value, Mapping):
+            return value
+        if value["class"] not in classes:
+            return unknown.append(value["class"])
+        return classes[value["class"]](**{k: build(v, k) for k, v in value["options"].items()})
+
+    module = build(dict(description))
+    return None if unknown else module
 
 
 def save_model(model: TrainedModel, folder: Path) -> None:
@@ -61,7 +91,6 @@ def save_model(model: TrainedModel, folder: Path) -> None:
         "format_version": FORMAT_VERSION,
         "network": describe(model.network),
         "plugin": model.plugin and describe(model.plugin),
-        "preprocessing": {"rgb": "RGB / 255", "sparse": "metres along the optical axis, 0 missing"},
         "origin": model.origin,
     }
     write_json(folder / DESCRIPTION, description)  # Last: it marks the folder as whole.
@@ -103,8 +132,8 @@ def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
     description = read_versioned_json(folder / DESCRIPTION, FORMAT_VERSION)
     try:
         name = description["network"]["class"]
-        stored = _build(_CLASSES[name], description["network"]) if name in _CLASSES else None
-        plugin = description["plugin"] and _build(DCPlugin, description["plugin"])
+        stored = rebuild(description["network"])
+        plugin = description["plugin"] and rebuild(description["plugin"])
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{folder / DESCRIPTION}: a field is missing or wrong ({error})"
@@ -113,7 +142,8 @@ def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
         # Importing what a file names would run its author's code.
         raise InputError(f"{folder}: made with the network {name}; pass it as load(..., network=)")
     # Built anew, an earlier release's network has the defaults of any options added since.
-    if describe(built) != (held := describe(stored) if stored else description["network"]):
+    held = describe(stored) if stored else description["network"]
+    if held not in (describe(built), describe(built, description["format_version"])):
         raise InputError(f"{folder}: holds the network {held}, not {describe(built)}")
 
     tensors = read_safetensors(folder / WEIGHTS)

@@ -19,18 +19,21 @@ class Prediction(NamedTuple):
         depth: (N, H, W) metres, of the input's size.
         side: Further (N, H, W) outputs that the network's own loss reads.
         features: (N, h, w, C) last decoder features, covering the input at any resolution.
+        confidence: (N, H, W) logits of the network's own confidence, or None if it has none.
     """
 
     depth: Array
     side: tuple[Array, ...]
     features: Array
+    confidence: Array | None = None
 
     def cropped(self, height: int, width: int) -> "Prediction":
-        """Without the padding below and to the right of a `height` x `width` input."""
+        """Removes the padding below and to the right of a `height` x `width` input."""
         scale = self.depth.shape[1] // self.features.shape[1]
         depth, *side = (x[:, :height, :width] for x in (self.depth, *self.side))
         features = self.features[:, : -(-height // scale), : -(-width // scale)]
-        return Prediction(depth, tuple(side), features)
+        confidence = None if self.confidence is None else self.confidence[:, :height, :width]
+        return Prediction(depth, tuple(side), features, confidence)
 
 
 class Network(nn.Module):
@@ -53,20 +56,34 @@ class Network(nn.Module):
         return self.init(key, jnp.zeros((1, 32, 32, 3)), jnp.ones((1, 32, 32)), train=False)
 
     @nn.nowrap
+    def frozen_parts(self) -> tuple[str, ...]:
+        """Names the top-level sub-modules whose parameters no training method may change."""
+        return ()
+
+    @nn.nowrap
+    def pretrained_variables(self, source: str) -> Tree:
+        """Reads the pretrained part of the variables, which is empty if the network has none.
+
+        `source` is `config.pretrained`: "hub", a file or a folder; `dcjax.io.weights.find_weights`
+        turns it into a file. The result is nested like the result of `random_variables`.
+        """
+        return {}
+
+    @nn.nowrap
     def frame_scale(self, sparse: Array) -> Array | float:
-        """What a model multiplies a whole frame's points (N, H, W) by, and divides its depth by."""
+        """The factor that scales a frame's points (N, H, W) at inference, and is then undone."""
         return 1.0
 
     @nn.nowrap
     def side_weights(self, epoch: Array) -> tuple[Array | float, ...]:
-        """What the leading side outputs, if they are depths, weigh in a loss beside depth's 1."""
+        """The loss weights of the first side outputs, which must be depths. The main one has 1."""
         return ()
 
     @nn.nowrap
     def over_outputs(
         self, loss: Callable[[Array], Array], prediction: Prediction, epoch: Array
     ) -> Array:
-        """The weighted sum of `loss` over a prediction's depths."""
+        """Applies `loss` to the main depth and the weighted side outputs, and sums the results."""
         sides = zip(self.side_weights(epoch), prediction.side, strict=False)
         return sum((weight * loss(depth) for weight, depth in sides), loss(prediction.depth))
 

@@ -47,8 +47,10 @@ def begin(job: Job, index: int, state: State | None, initial: Tree, seed: int) -
     # This generator's random numbers compile several times faster than the default's.
     network_key, key = jax.random.split(jax.random.key(seed, impl="rbg"))
     if state is None:
-        state = initial_state(job.task.network, network_key).replace(plugin=initial.get("plugin"))
-        state = _with_weights(state, initial.get("network", {}))
+        state = initial_state(job.task.network, network_key, job.task.freeze)
+        state = _with_weights(
+            state.replace(plugin=initial.get("plugin")), initial.get("network", {})
+        )
     phase = job.phases[index]
     state = phase.stage.init(state, jax.random.fold_in(key, index))
     return _with_weights(state, initial.get("student", {})) if phase.fresh else state

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from dcjax.datasets.file_source import spread_over
+from dcjax.data.source import spread_over
 from dcjax.errors import InputError
 from dcjax.evaluation.evaluate import evaluate
 from dcjax.evaluation.metrics import Scores

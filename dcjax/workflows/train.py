@@ -20,9 +20,9 @@ from dcjax.errors import InputError
 from dcjax.io.files import StrPath
 from dcjax.methods import SourceTask
 from dcjax.models.folder import describe, load_trained
-from dcjax.models.torch_import import imagenet_variables
 from dcjax.networks import NETWORKS, DCPlugin, Network, Nlspn
 from dcjax.networks.base import Tree
+from dcjax.networks.published.imagenet import imagenet_variables
 from dcjax.ops.precision import has_bfloat16
 from dcjax.training.job import Job
 from dcjax.training.run import Run, run_job
@@ -31,7 +31,7 @@ from dcjax.workflows.phases import build_phases, needs_target, runs, self_trains
 from dcjax.workflows.sources import is_set, open_sources
 
 # These may differ when a run resumes. What the paths lead to is compared instead.
-_PATHS = "*root", "initial_model", "imagenet"
+_PATHS = "*root", "initial_model", "imagenet", "pretrained"
 _RESOURCES = "data.threads", "data.cache_gb", "precision", "rematerialise"
 _FREE = *_PATHS, *_RESOURCES, "data.accept_changes", "*_every", "max_bad_steps"
 _CUT = "crop", "rows", "flip", "rotation", "zoom", "jitter", "centred", "follow_points"
@@ -71,11 +71,19 @@ def _initial_variables(
     wanting = {"network": None if loaded else network, "student": student}
     if student == network:
         del wanting["student"]
-    if config.imagenet:
-        resnets = {part: net for part, net in wanting.items() if isinstance(net, Nlspn)}
-        if not resnets:
-            raise InputError("config.imagenet is for NLSPN, and without config.initial_model")
-        initial |= {part: imagenet_variables(net, config.imagenet) for part, net in resnets.items()}
+    if config.pretrained:
+        found = {
+            part: (
+                imagenet_variables(net, net.resnet, config.pretrained)
+                if isinstance(net, Nlspn)
+                else net.pretrained_variables(config.pretrained)
+            )
+            for part, net in wanting.items()
+            if net
+        }
+        if not any(found.values()):
+            raise InputError("config.pretrained has no effect: no network here needs such weights")
+        initial |= {part: variables for part, variables in found.items() if variables}
     if student == network and "network" in initial:
         initial["student"] = initial["network"]
     return initial
@@ -127,6 +135,7 @@ def build_job(config: ConfigDict, earlier: Mapping[str, Any] | None = None) -> J
         sizes["steps_per_epoch"],
         origin.get("epoch", 0.0),
         config.rematerialise,
+        config.freeze,
     )
     if student:
         second_task = dataclasses.replace(
@@ -164,7 +173,10 @@ def build_job(config: ConfigDict, earlier: Mapping[str, Any] | None = None) -> J
 
 def _recorded(config: ConfigDict) -> tuple[dict[str, Any], dict[str, Any]]:
     """The settings as JSON holds them; and flat, those that must not change when a run resumes."""
-    settings = json.loads(json.dumps(config.to_dict(), default=describe))
+    plain = config.to_dict()
+    for role in "source", "target", "eval":
+        plain["data"][role]["frames"] = plain["data"][role]["frames"] and "given in Python"
+    settings = json.loads(json.dumps(plain, default=describe))
     return settings, {
         f"config.{name}": value
         for name, value in flatten(settings).items()

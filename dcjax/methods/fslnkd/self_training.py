@@ -76,8 +76,8 @@ class SelfTraining:
     domains = "source", "target"
 
     def init(self, state: State, key: Array) -> State:
-        fresh = stage.initial_state(self.task.network, key).student
-        state = state.replace(student=fresh, teacher=state.student, discriminator=None)
+        fresh = stage.initial_state(self.task.network, key, self.task.freeze)
+        state = fresh.replace(step=state.step, teacher=state.student, plugin=state.plugin)
         return stage.start_optimizers(state, {"student": self.optimizer})
 
     def teach(self, state: State, batch: Batch, key: Array) -> tuple[Array, Array]:
