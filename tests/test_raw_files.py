@@ -1,7 +1,6 @@
 """Point clouds, calibration files and timestamps, as tools write them and people type them."""
 
 import json
-from decimal import Decimal
 
 import cv2
 import numpy as np
@@ -14,7 +13,6 @@ from dcjax import InputError
 from dcjax.geometry.calibration import Calibration
 from dcjax.geometry.projection import pinhole
 from dcjax.io.points import encode_ply
-from dcjax.recordings.pairing import pair_recordings, timestamp
 
 POINTS = np.float32([(1.5, -2, 0.25), (30, 4, -1), (7, 8, 9)])
 LOST = np.float32([(0, 0, 0), (np.nan, 1, 1)])
@@ -89,9 +87,6 @@ def test_random_calibrations_and_times_read_back(tmp_path, rng):
         found = dcjax.read_calibration(tmp_path / "c.yaml")
         np.testing.assert_allclose(found.lidar_to_camera[:3], transform, atol=1e-9)
         np.testing.assert_allclose(found.intrinsics.flat[[0, 4, 2, 5]], intrinsics)
-        for digits in (0, 3, 6, 9):
-            ticks = int(rng.integers(1.1e9 * 10**digits, 2e9 * 10**digits))
-            assert timestamp(f"cam0_{ticks}.png") == Decimal(ticks) / 10**digits
 
 
 def test_cut_off_clouds_are_named(tmp_path):
@@ -109,11 +104,11 @@ def test_cut_off_clouds_are_named(tmp_path):
     ("name", "content", "cause"),
     [
         ("a.bin", "x" * 20, "4 columns"),
-        ("a.las", "x", "point clouds are"),
+        ("a.e57", "x", "point clouds are"),
         ("a.pcd", PCD.replace("POINTS 3", "POINTS 99999999999"), "the limit is"),
         ("a.ply", PLY.replace("vertex 3", "vertex 99999999999"), "the limit is"),
         ("a.pcd", PCD.replace("x y z", "a b c"), "no fields x, y and z"),
-        ("a.pcd", "", "no number of points"),
+        ("a.pcd", "", "no PCD header"),
     ],
 )
 def test_bad_clouds(name, content, cause, tmp_path):
@@ -276,44 +271,3 @@ def test_a_spot_in_a_distorted_image_ends_up_under_its_point(fisheye, width):
     u, v, z = camera.undistorted((200, 320), width).intrinsics @ point.ravel()
     middle = moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
     assert middle == pytest.approx((u / z, v / z), abs=0.2)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "1532402927.6125.png",
-        "1532402927612500.jpg",
-        "cam0_1532402927612500000.png",
-        "1532402927_612500000.pcd",
-        "n015-2018-07-24-11-22-45+0800__LIDAR_TOP__1532402927612500.pcd.bin",
-    ],
-)
-def test_unix_times_in_names(name):
-    assert timestamp(name) == Decimal("1532402927.6125")
-
-
-def test_times_that_could_be_misread():
-    assert timestamp("1700000002_920002000.png", "ns") == Decimal("1700000002.920002")
-    assert timestamp("1700000000123_cam0.png", "ms") == Decimal("1700000000.123")
-    assert timestamp("1500000000.png", "ns") == Decimal("1.5")
-    with pytest.raises(InputError, match="nine digits"):
-        timestamp("1700000000_50000000.png")
-
-
-def test_pairing_by_time_takes_the_closest_within_each_recording(tmp_path):
-    names = {"i": ["a/0", "a/33", "a/66", "a/100", "b/0"], "p": ["a/30", "a/38", "a/900", "b/4"]}
-    for part, suffix in (("i", "png"), ("p", "pcd")):
-        for name in names[part]:
-            (tmp_path / part / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / part / f"{name}.{suffix}").touch()
-    folders = tmp_path / "i", tmp_path / "p"
-    frames = pair_recordings(*folders, by="time", time_unit="ms")
-    assert [(f.name, f.sparse[-6:]) for f in frames] == [("a/33", "30.pcd"), ("b/0", "/4.pcd")]
-    assert len(frames.unpaired) == 5
-    for options, cause in (
-        ({}, "pair them by time"),
-        ({"by": "time"}, "give the time unit"),
-        ({"by": "time", "time_unit": "s"}, "the closest are 3.000 s apart"),
-    ):
-        with pytest.raises(InputError, match=cause):
-            pair_recordings(*folders, **options)

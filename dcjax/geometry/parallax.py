@@ -17,7 +17,7 @@ _SKY = np.float32(1e4)  # Metres. The sky is a background too, though it returns
 def to_camera(view: np.ndarray, intrinsics: np.ndarray, mount: Sequence[float]) -> np.ndarray:
     """Moves the points of a LiDAR's view (H, W) into the image.
 
-    There is no test for occlusion: background that lands on foreground is real rigs' artefact.
+    Occlusion is not tested, so background points land on the foreground as they do on real rigs.
     """
     right, up, ahead = mount
     shift = np.c_[np.eye(3), (right, -up, ahead)]

@@ -1,4 +1,4 @@
-"""Between points in space and depth maps."""
+"""Converts points in space to depth maps and back."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ import numpy as np
 def project(
     points: np.ndarray, intrinsics: np.ndarray, lidar_to_camera: np.ndarray, size: tuple[int, int]
 ) -> np.ndarray:
-    """Projects points into a pinhole camera; the nearest point wins a pixel.
+    """Projects points into a pinhole camera, keeping the nearest at each pixel. Nothing is checked.
 
     Args:
         points: (N, 3) metres. Points that are not finite or not in view are dropped.
@@ -35,24 +35,24 @@ def pinhole(size: tuple[int, int], focal: float) -> np.ndarray:
 
 
 def resizing(old: tuple[int, int], new: tuple[int, int]) -> np.ndarray:
-    """The (3, 3) map of (column, row, 1) when an image of one height and width gets another."""
+    """The (3, 3) matrix that moves (column, row, 1) when an image of size `old` becomes `new`."""
     down, across = np.divide(new, old)
     return np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
 
 
 def lift(depth: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
     """The (N, 3) points of a depth map, in the camera's axes: the inverse of `project`."""
-    row, column = np.divmod(np.flatnonzero(depth != 0), depth.shape[1])  # Ten times np.nonzero.
-    (fx, _, cx), (_, fy, cy), _ = intrinsics
-    z = depth[row, column]
-    return np.stack([(column - cx) / fx * z, (row - cy) / fy * z, z], 1)
+    row, column = np.divmod(np.flatnonzero(depth != 0), depth.shape[1])  # Faster than np.nonzero.
+    (fx, skew, cx), (_, fy, cy), _ = intrinsics
+    z, down = depth[row, column], (row - cy) / fy
+    return np.stack([(column - cx - skew * down) / fx * z, down * z, z], 1)
 
 
 def move_points(depth: np.ndarray, transform: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Resizes or turns a depth map by a (2, 3) transform of (column, row), as OpenCV takes one.
 
-    Each point moves with its depth and the nearest wins a pixel. Interpolating would blend points
-    with the zeros between them.
+    Each point is moved on its own, and the nearest is kept at each pixel. Interpolating would blend
+    points with the zeros between them.
     """
     return project(lift(depth, np.eye(3)), np.r_[transform, [(0, 0, 1)]], np.eye(4), size)
 

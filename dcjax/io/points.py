@@ -1,117 +1,199 @@
-"""Point clouds as files."""
+"""Reads point clouds from files, and writes them as PLY."""
 
 import io
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from dcjax.errors import InputError
+from dcjax.errors import InputError, naming
+from dcjax.io import raw_scan
 from dcjax.io.files import StrPath
 
-POINT_SUFFIXES = frozenset({".bin", ".npy", ".pcd", ".ply"})
 MAX_POINTS = 20_000_000  # A hundred sweeps of a 128-beam LiDAR.
 MAX_BYTES = 1_000_000_000
-_DECLARED = re.compile(rb"^(?:POINTS|element vertex)[ \t]+(\d{1,30})", re.MULTILINE)
+_RING_FIELDS = "ring", "laser_id", "laser_number", "channel", "line"
+_TIME_FIELDS = "time", "t", "timestamp", "time_stamp", "offset_time", "gps_time"
+
+Fields = Mapping[str, np.ndarray]
 
 
-def _check_count(points: int) -> None:
+class Scan(NamedTuple):
+    """The returns of one LiDAR scan.
+
+    Attributes:
+        points: (N, 3) float32 in the LiDAR's axes.
+        ring: (N,) numbers of the beams that measured the points, if the file has them.
+        time: (N,) float64 times of the points, if the file has them. They are left in the unit and
+            from the epoch that the driver chose, since files state neither.
+    """
+
+    points: np.ndarray
+    ring: np.ndarray | None = None
+    time: np.ndarray | None = None
+
+
+def scan_from_fields(fields: Fields) -> Scan:
+    """The scan in named arrays, without lost pulses, which drivers write as NaN or as zeros."""
+    fields = {name.lower(): values for name, values in fields.items()}
+    _check_xyz(fields)
+    with np.errstate(all="ignore"):
+        x, y, z = (np.asarray(fields[axis], np.float32).ravel() for axis in "xyz")
+        size = np.abs(x) + np.abs(y) + np.abs(z)
+        returned = np.isfinite(size) & (size > 0)
+
+        def optional(names: tuple[str, ...], kind: type) -> np.ndarray | None:
+            found = (np.ravel(fields[name]) for name in names if name in fields)
+            return next((v[returned].astype(kind) for v in found if len(v) == len(x)), None)
+
+        points = np.stack([x, y, z], 1).compress(returned, 0)
+        return Scan(points, optional(_RING_FIELDS, int), optional(_TIME_FIELDS, float))
+
+
+def _check_xyz(names: Mapping[str, object] | tuple[str, ...]) -> None:
+    if not {*"xyz"} <= {*names}:
+        raise InputError(f"it has no fields x, y and z among {', '.join(names)[:200]}")
+
+
+def _check_count(points: int, stated: int | None = None) -> None:
     if points > MAX_POINTS:
-        raise ValueError(f"{points:,} points; the limit is {MAX_POINTS:,}")
+        raise InputError(f"it has {points:,} points; the limit is {MAX_POINTS:,}")
+    if stated not in (None, points):
+        raise InputError(f"it has {points} points, but its header states {stated}; is it cut off?")
 
 
-def _xyz(array: np.ndarray) -> np.ndarray:
-    """From fields called x, y and z, or else from the first three columns."""
-    if names := {name.lower(): name for name in array.dtype.names or ()}:
-        if not {*"xyz"} <= names.keys():
-            raise ValueError(f"no fields x, y and z among {', '.join(names)}")
+def _fields(records: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: records[name] for name in records.dtype.names or ()}
+
+
+def _read_bin(path: Path, columns: int | str) -> Fields:
+    record = raw_scan.record_type(columns)
+    _check_xyz(record.names or ())
+    _check_count(path.stat().st_size // record.itemsize)
+    fields = _fields(records := raw_scan.read_records(path, record))
+    if str(columns) == "5" and raw_scan.numbers_beams(records, "column4"):  # As in nuScenes.
+        fields["ring"] = fields["column4"]
+    return fields
+
+
+def _read_npy(path: Path) -> Fields:
+    array = np.lib.format.open_memmap(path, mode="r")
+    if array.dtype.names:
         _check_count(array.size)
-        return np.stack([array[names[axis]].ravel() for axis in "xyz"], 1)
+        return _fields(array)
     if array.dtype.kind not in "fiu" or array.ndim < 2 or not 3 <= array.shape[-1] <= 64:
-        raise ValueError(f"holds {array.dtype} {array.shape}, not one row of x, y, z per point")
+        raise InputError(f"it holds {array.dtype} {array.shape}, not one row of x, y, z per point")
     _check_count(array.size // array.shape[-1])
-    return array.reshape(-1, array.shape[-1])[:, :3]
+    return {axis: array[..., index] for index, axis in enumerate("xyz")}
 
 
-def _read_bin(path: Path, columns: int) -> np.ndarray:
-    if columns < 3 or path.stat().st_size % (4 * columns):
-        raise ValueError(f"its size does not fit float32 points of {columns} columns")
-    _check_count(path.stat().st_size // (4 * columns))
-    values = np.fromfile(path, "<f4")
-    # Many sizes fit several counts. But a scan's points follow each other closely, so the right
-    # count repeats nearly the same numbers, where a wrong one mixes the columns.
-    if len(values) >= 3000:
-        with np.errstate(all="ignore"):
-            head = np.nan_to_num(values[:100_000]).clip(-300, 300)
-        steps = {n: np.abs(head[n:] - head[:-n]).mean() for n in {*range(3, 9), columns}}
-        if steps[likely := min(steps, key=steps.__getitem__)] < 0.33 * steps[columns]:
-            raise ValueError(f"it seems to have {likely} columns, not {columns}")
-    return values.reshape(-1, columns)[:, :3]
-
-
-def _read_pcd(content: bytes) -> np.ndarray:
+def _read_pcd(path: Path) -> Fields:
     from pypcd4 import PointCloud
 
-    # pypcd4 ends this line at a name such as Intensity_(raw), and then misreads every point.
-    content = re.sub(
-        rb"(?m)^FIELDS.*", lambda line: re.sub(rb"[^\w\s]", b"_", line[0]), content, count=1
+    content = path.read_bytes()
+    if not (data := re.search(rb"(?m)^DATA[ \t]+(\w+)[^\n]*\n?", content[:65536])):
+        raise InputError("it has no PCD header that ends in a DATA line")
+    lines = (line.split() for line in content[: data.start()].splitlines())
+    header, body = {words[0]: words[1:] for words in lines if words}, content[data.end() :]
+    grid = header[b"WIDTH"] + header.get(b"HEIGHT", []) if b"POINTS" not in header else []
+    _check_count(stated := int(header.get(b"POINTS", [np.prod([int(n) for n in grid])])[0]))
+    names = header.get(b"FIELDS") or header[b"COLUMNS"]
+    counts = header.get(b"COUNT", [b"1"] * len(names))
+    # pypcd4 takes only version 0.7's header, with plain names and no field of count 0. PCL writes
+    # such fields, and reads older headers, so the header is written anew.
+    fields = [
+        (name if re.fullmatch(rb"[A-Za-z]\w*", name) else b"unused%d" % index, size, kind, count)
+        for index, (name, size, kind, count) in enumerate(
+            zip(names, header[b"SIZE"], header[b"TYPE"], counts, strict=True)
+        )
+        if int(count)
+    ]
+    if (width := sum(int(field[3]) for field in fields)) > 10_000:
+        raise InputError(f"it has {width:,} numbers per point; the limit is 10,000")
+    text = b"FIELDS %s\nSIZE %s\nTYPE %s\nCOUNT %s\n" % (
+        *map(b" ".join, zip(*fields, strict=True)),
     )
-    if re.search(rb"^DATA[ \t]+ascii", content[:65536], re.MULTILINE):
+    text += b"WIDTH %d\nPOINTS %d\nDATA %s\n" % (stated, stated, data[1])
+    if data[1] == b"ascii":
         # PCL takes any blanks between numbers, and Open3D ends rows with one; pypcd4 does not.
-        content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
-    return _xyz(PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(content))).pc_data)
+        body = b"\n".join(b" ".join(line.split()) for line in body.splitlines())
+    if stated and not body.strip():
+        _check_count(0, stated)
+    records = PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(text + body))).pc_data
+    _check_count(records.size, stated)
+    return _fields(records)
 
 
-def _read_ply(content: bytes) -> np.ndarray:
+def _read_ply(path: Path) -> Fields:
     from trimesh.exchange.ply import load_ply
 
-    # PCL declares no faces, without properties, which trimesh does not take.
-    header, end, body = content.partition(b"end_header")
+    header, end, body = path.read_bytes().partition(b"end_header")
+    if not (line := re.search(rb"(?m)^element vertex[ \t]+(\d{1,30})", header)):
+        raise InputError("it has no PLY header that states the number of vertices")
+    _check_count(stated := int(line[1]))
+    if not stated:
+        return dict.fromkeys("xyz", np.empty(0))
+    # PCL declares an element of no faces and no properties, which trimesh does not take.
     content = re.sub(rb"element \w+ 0\s+(?!\s|property)", b"", header) + end + body
-    # Without `skip_materials`, it would open whichever image the file names.
-    return load_ply(io.BytesIO(content), skip_materials=True, fix_texture=False)["vertices"]
+    # Without `skip_materials`, trimesh would open whichever image the file names.
+    mesh = load_ply(io.BytesIO(content), skip_materials=True, fix_texture=False)
+    _check_count(len(mesh["vertices"]), stated)
+    vertices = mesh["metadata"]["_ply_raw"]["vertex"]["data"]
+    return vertices if isinstance(vertices, dict) else _fields(vertices)
 
 
-def _read(path: Path, columns: int) -> np.ndarray:
-    suffix = path.suffix.lower()
-    if suffix not in POINT_SUFFIXES:
-        raise ValueError(f"point clouds are {', '.join(sorted(POINT_SUFFIXES))}")
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"larger than the limit of {MAX_BYTES:,} bytes")
-    if suffix == ".bin":
-        return _read_bin(path, columns)
-    if suffix == ".npy":
-        return _xyz(np.lib.format.open_memmap(path, mode="r"))
+def _read_las(path: Path) -> Fields:
+    import laspy
 
-    if not (header := _DECLARED.search(np.fromfile(path, np.uint8, 65536).tobytes())):
-        raise ValueError("its header states no number of points")
-    _check_count(declared := int(header[1]))
-    if not declared:
-        return np.empty((0, 3))
-    points = (_read_pcd if suffix == ".pcd" else _read_ply)(path.read_bytes())
-    if len(points) != declared:
-        raise ValueError(f"{len(points)} points, but its header states {declared}")
-    return points
+    with laspy.open(path, read_evlrs=False) as file:
+        _check_count(stated := file.header.point_count)
+        cloud = file.read_points(-1)
+    _check_count(len(cloud), stated)
+    names = {*_RING_FIELDS, *_TIME_FIELDS}.intersection(cloud.point_format.dimension_names)
+    # Lower-case x, y and z are scaled and offset as the header says.
+    return {name: np.asarray(cloud[name]) for name in (*"xyz", *names)}
 
 
-def read_points(path: StrPath, columns: int = 4) -> np.ndarray:
+_READERS = {
+    ".las": _read_las,
+    ".laz": _read_las,
+    ".npy": _read_npy,
+    ".pcd": _read_pcd,
+    ".ply": _read_ply,
+}
+POINT_SUFFIXES = frozenset({".bin", *_READERS})
+
+
+def read_scan(path: StrPath, columns: int | str = 4) -> Scan:
+    """Reads a point cloud with its ring and time fields, if any. See `read_points`."""
+    suffix = (file := Path(path).expanduser()).suffix.lower()
+    with naming(path):
+        if suffix not in POINT_SUFFIXES:
+            raise InputError(f"point clouds are {', '.join(sorted(POINT_SUFFIXES))} files")
+        try:
+            if file.stat().st_size > MAX_BYTES:
+                raise InputError(f"larger than the limit of {MAX_BYTES:,} bytes")
+            fields = _read_bin(file, columns) if suffix == ".bin" else _READERS[suffix](file)
+            return scan_from_fields(fields)
+        except InputError:
+            raise
+        except Exception as error:  # The libraries raise anything, in terms of their own code.
+            cause = f"not a readable {suffix} file: it is cut off, damaged or of another format"
+            raise InputError(getattr(error, "strerror", None) or cause) from error
+
+
+def read_points(path: StrPath, columns: int | str = 4) -> np.ndarray:
     """Reads a point cloud as float32 (N, 3), without points that are not finite or at the origin.
 
     Args:
-        path: A `.bin`, `.npy`, `.pcd` or `.ply` file.
-        columns: float32 numbers per point of a `.bin`, x, y and z first: KITTI 4, nuScenes 5.
+        path: A `.bin`, `.las`, `.laz`, `.npy`, `.pcd` or `.ply` file.
+        columns: The layout of a `.bin`. Either the count of float32 numbers per point, with x, y
+            and z first (KITTI 4, nuScenes 5), or each field's name and type, such as
+            "x:f4,y:f4,z:f4,intensity:u1,ring:u2".
     """
-    try:
-        points = _read(Path(path), columns)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except Exception as error:  # The formats' libraries raise whatever their parsing meets.
-        cause = " ".join(str(error).split())[:200]
-        raise InputError(f"{path}: not a readable point cloud: {cause}") from error
-    with np.errstate(all="ignore"):
-        x, y, z = (points := np.asarray(points, np.float32)).T
-        size = np.abs(x) + np.abs(y) + np.abs(z)
-    return points.compress(np.isfinite(size) & (size > 0), 0)  # Drivers write lost pulses as these.
+    return read_scan(path, columns).points
 
 
 def encode_ply(points: np.ndarray, colours: np.ndarray) -> bytes:
