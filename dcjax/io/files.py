@@ -3,19 +3,23 @@
 import contextlib
 import json
 import os
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import filelock
 
 from dcjax.errors import InputError
 
 StrPath = str | os.PathLike[str]
+_PARTIAL = re.compile(r"\.(.+)\.\d+\.partial")
 
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Tells a full disk or a read-only folder by the name of what was to be written."""
+    """Reports a full disk or a read-only folder as an `InputError` that names `path`."""
     try:
         yield
     except OSError as error:
@@ -23,16 +27,65 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a file or folder to make, which becomes `path` if all goes well."""
+def locked(path: Path, lock_file: Path) -> Iterator[None]:
+    """Keeps other processes from writing `path`. The lock ends with its process, however it dies."""
+    lock = filelock.FileLock(lock_file, blocking=False)
+    with writing(path):
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"{path}: another process is writing it") from None
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):  # Windows does not delete a file that is open.
+            lock_file.unlink()
+        lock.release()
+
+
+def _remove(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def clear_partials(folder: Path, name: str = "", *, below: bool = False) -> None:
+    """Deletes what killed processes left half written. The caller must hold the lock on it.
+
+    Args:
+        folder: Where to look.
+        name: The file or folder whose leftovers to delete; by default, any.
+        below: Whether to look in subfolders too.
+    """
+    for path in list((folder.rglob if below else folder.glob)(".*.partial")):
+        if (match := _PARTIAL.fullmatch(path.name)) and name in ("", match[1]):
+            _remove(path)
+
+
+@contextlib.contextmanager
+def _staged(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with writing(path):
             yield partial
             partial.replace(path)
     finally:
-        with contextlib.suppress(OSError):
-            shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
+        _remove(partial)
+
+
+@contextlib.contextmanager
+def claiming(path: Path) -> Iterator[None]:
+    """Locks one file or folder that is to be replaced, and clears what earlier attempts left."""
+    with locked(path, path.with_name(f".{path.name}.lock")):
+        clear_partials(path.parent, path.name)
+        yield
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a temporary path. The file or folder made there becomes `path` if all goes well."""
+    with claiming(path), _staged(path) as partial:
+        yield partial
 
 
 def check_new_folder(folder: Path) -> None:
@@ -40,11 +93,18 @@ def check_new_folder(folder: Path) -> None:
         raise InputError(f"{folder}: exists and is not empty; choose another --out")
 
 
+def write_together(files: Mapping[Path, bytes], *, parents: bool = False) -> None:
+    """Writes files that belong together. None of them appears before all have been written."""
+    with contextlib.ExitStack() as stack:
+        for path, content in files.items():
+            partial = stack.enter_context(_staged(path))
+            if parents:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(content)
+
+
 def write_atomically(path: Path, content: bytes, *, parents: bool = False) -> None:
-    with replacing(path) as partial:
-        if parents:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(content)
+    write_together({path: content}, parents=parents)
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -52,7 +112,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def read_versioned_json(path: Path, version: int, limit: int = 1_000_000) -> dict[str, Any]:
-    """Reads a JSON object whose `format_version` must be one that this release knows."""
+    """Reads a JSON object whose `format_version` is at most `version`, the newest that is known."""
     try:
         if path.stat().st_size > limit:
             raise ValueError(f"larger than the limit of {limit:,} bytes")
@@ -60,6 +120,6 @@ def read_versioned_json(path: Path, version: int, limit: int = 1_000_000) -> dic
         found = value["format_version"]
     except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{path}: not a readable dcjax file ({error})") from error
-    if found != version:
+    if found not in range(1, version + 1):
         raise InputError(f"{path}: format version {found}; this dcjax reads {version}. Upgrade it.")
     return value
