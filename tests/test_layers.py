@@ -4,15 +4,17 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.ndimage
+from cudnn import pretend_ampere
 from jax import lax
 
-from dcjax.networks import attention
 from dcjax.networks.losses import absolute
 from dcjax.networks.published.guidenet import filter_locally
 from dcjax.networks.published.propagation import sampler
+from dcjax.ops import attention
 from dcjax.ops.convolution import convolve, convolve_transposed
 from dcjax.ops.normalisation import batch_norm
-from dcjax.ops.resampling import depth_to_space, space_to_depth, upsample
+from dcjax.ops.platforms import plain_operations
+from dcjax.ops.resampling import depth_to_space, max_pool, pad, space_to_depth, upsample
 from dcjax.ops.windows import Window
 
 AXES = "NHWC", "HWIO", "NHWC"
@@ -29,7 +31,7 @@ WINDOWS = [
 ]
 
 
-def assert_same_with_gradients(ours, theirs, *arguments):
+def assert_same_with_gradients(ours, theirs, *arguments, tolerance=1e-4):
     def everything(function):
         output, backward = jax.vjp(function, *arguments)
         return output, *backward(
@@ -39,7 +41,7 @@ def assert_same_with_gradients(ours, theirs, *arguments):
     with jax.default_matmul_precision("highest"):
         results = jax.jit(lambda: (everything(ours), everything(theirs)))()
     for got, expected in zip(*results, strict=True):
-        np.testing.assert_allclose(got, expected, atol=1e-4 * np.abs(expected).max())
+        np.testing.assert_allclose(got, expected, atol=tolerance * np.abs(expected).max())
 
 
 @pytest.mark.parametrize(
@@ -52,14 +54,18 @@ def assert_same_with_gradients(ours, theirs, *arguments):
     ids=str,
 )
 def test_convolution_equals_xla(window, size, channels, rng):
+    def ours(x, kernel):
+        return convolve(x, kernel, window)
+
     def plain(x, kernel):
         steps, gaps = (window.stride,) * 2, (window.dilation,) * 2
         return lax.conv_general_dilated(x, kernel, steps, window.padding, None, gaps, AXES)
 
     x, kernel = rng.normal(size=(2, *size, channels[0])), rng.normal(size=(*window.size, *channels))
-    assert_same_with_gradients(
-        lambda x, k: convolve(x, k, window), plain, *map(np.float32, (x, kernel))
-    )
+    assert_same_with_gradients(ours, plain, *map(np.float32, (x, kernel)))
+    if size == (7, 10):  # The forms that GPUs, TPUs and exported files get.
+        with plain_operations(True):
+            assert_same_with_gradients(ours, plain, *map(np.float32, (x, kernel)))
 
 
 @pytest.mark.parametrize(("size", "padding"), [(3, (1, 2)), (2, (1, 1))])
@@ -72,16 +78,17 @@ def test_transposed_convolution_equals_xla(size, padding, rng):
     )
 
 
-@pytest.mark.parametrize(
-    ("platform", "rewritten"), [("cpu", True), ("cuda", False), ("tpu", False)]
-)
-def test_only_the_cpu_gets_the_rewritten_gradient(platform, rewritten):
-    rewritten &= jax.device_count() == 1
-    gradient = jax.jit(jax.grad(lambda k, x: convolve(x, k, Window((3, 3))).sum()))
-    traced = gradient.trace(jnp.ones((3, 3, 2, 2)), jnp.ones((1, 8, 64, 2)))
-    assert (
-        "stablehlo.while" in traced.lower(lowering_platforms=(platform,)).as_text()
-    ) == rewritten
+def test_only_the_cpu_gets_tuned_forms_and_the_switch_removes_them():
+    gradient = jax.jit(jax.grad(lambda k, x: (convolve(x, k, Window((3, 3))) ** 2).sum()))
+
+    def is_tuned(platform):
+        traced = gradient.trace(np.ones((3, 3, 2, 2), "f4"), np.ones((1, 8, 64, 2), "f4"))
+        return "optimization_barrier" in traced.lower(lowering_platforms=(platform,)).as_text()
+
+    assert [is_tuned(platform) for platform in ("cpu", "cuda", "tpu")] == [True, False, False]
+    with plain_operations(True):
+        assert not is_tuned("cpu")
+    assert is_tuned("cpu")
 
 
 @pytest.mark.parametrize("align_corners", [True, False])
@@ -110,6 +117,15 @@ def test_batch_norm_equals_linens(rng):
     np.testing.assert_allclose(*(jax.tree.leaves(variables["batch_stats"][k]) for k in "ab"), 1e-5)
 
 
+def test_max_pool_and_edge_padding_equal_the_libraries(rng):
+    x, widths = np.float32(rng.normal(size=(2, 4, 6, 3))), [(0, 0), (2, 1), (0, 3), (0, 0)]
+    assert_same_with_gradients(
+        lambda x: pad(max_pool(x, 2), widths, "edge"),
+        lambda x: jnp.pad(nn.max_pool(x, (2, 2), (2, 2)), widths, "edge"),
+        x,
+    )
+
+
 def test_space_to_depth_round_trip(rng):
     x = rng.normal(size=(2, 8, 12, 3))
     cells = space_to_depth(x, 4)
@@ -125,11 +141,30 @@ def test_attention_in_blocks_equals_eq_8(rng, monkeypatch):
     np.testing.assert_allclose(attention.attend(q, k, v), expected, atol=1e-5)
 
 
-@pytest.mark.skipif(not attention.has_fused_attention(), reason="needs an NVIDIA GPU")
-def test_fused_attention_equals_the_plain(rng):
-    q, k, v = jnp.float32(jnp.bfloat16(rng.normal(size=(3, 2, 77, 3, 64))))
-    fused = attention.attend(*map(jnp.bfloat16, (q, k, v)))
-    np.testing.assert_allclose(np.float32(fused), attention.attend(q, k, v), atol=0.03)
+@pytest.mark.parametrize("length", [77, 78, 1217])
+def test_cudnn_accepts_the_gradient_of_attention_at_any_length(length, monkeypatch):
+    pretend_ampere(monkeypatch)
+    x = jax.ShapeDtypeStruct((2, length, 3, 64), jnp.bfloat16)
+    gradient = jax.jit(jax.grad(lambda *qkv: attention.attend(*qkv).sum(), (0, 1, 2)))
+    text = gradient.trace(x, x, x).lower(lowering_platforms=("cuda",)).as_text()
+    assert "cudnn$fmhaSoftmaxBackward" in text
+
+
+def test_fused_attention_equals_the_plain(rng, monkeypatch):
+    """Without a GPU, XLA stands in for cuDNN, which still checks the padding and its mask."""
+    qkv = jnp.bfloat16(rng.normal(size=(3, 2, 5, 3, 64)))
+    if not attention.has_fused_attention():
+        xla = jax.nn.dot_product_attention
+        monkeypatch.setattr(attention, "has_fused_attention", lambda: True)
+        monkeypatch.setattr(
+            jax.nn, "dot_product_attention", lambda *x, implementation=None, **y: xla(*x, **y)
+        )
+    assert_same_with_gradients(
+        lambda x: jnp.float32(attention.attend(*jnp.bfloat16(x))),
+        lambda x: attention.attend(*x),
+        jnp.float32(qkv),
+        tolerance=0.02,
+    )
 
 
 def test_sampler_is_bilinear_with_zeros_outside(rng):

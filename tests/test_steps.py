@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from cudnn import pretend_ampere
 from helpers import finish, quick_config, street
-from jax import export
 
 from dcjax import methods
-from dcjax.networks import NETWORKS, Conv, Network, Prediction, attention
+from dcjax.networks import NETWORKS, Conv, Network, Prediction
+from dcjax.ops import attention
 from dcjax.ops.precision import mixed_precision
 from dcjax.training.loop import begin
 from dcjax.training.step import compile_step, make_mesh
@@ -20,13 +21,7 @@ from dcjax.workflows.train import build_job
 KEY = jax.random.key(0, impl="rbg")
 
 
-@pytest.fixture(autouse=True)
-def without_cudnn(monkeypatch):
-    """Its attention lowers for no TPU."""
-    monkeypatch.setattr(attention, "has_fused_attention", lambda: False)
-
-
-def lowered(platform, **settings):
+def lowered(platforms, **settings):
     """The text of a job's last step in mixed precision."""
     job = build_job(quick_config(**{"plugin.width": 16} | settings))
     indices, phase = range(len(job.phases)), job.phases[-1]
@@ -34,15 +29,23 @@ def lowered(platform, **settings):
         lambda: functools.reduce(lambda state, i: begin(job, i, state, {}, 0), indices, None)
     )
     step = compile_step(phase.stage, make_mesh(1), mixed=True, parts=job.parts)
-    exported = export.export(step, platforms=platform)(state, job.batches(phase)[0], 0)
-    assert all(x.dtype != jnp.bfloat16 for x in exported.out_avals)
-    return exported.mlir_module()
+    with pytest.MonkeyPatch.context() as patch:
+        pretend_ampere(patch)
+        patch.setattr(attention, "has_fused_attention", lambda: "tpu" not in platforms)
+        traced = step.trace(state, job.batches(phase)[0], 0)
+        assert all(x.dtype != jnp.bfloat16 for x in jax.tree.leaves(traced.out_info))
+        return traced.lower(lowering_platforms=platforms).as_text()
+
+
+def test_stage_one_lowers_with_the_attention_that_a_gpu_gets():
+    text = lowered(("cuda",), **{"stage2.steps": 0, "plugin.kind": "U"})
+    assert "cudnn$fmhaSoftmaxBackward" in text
 
 
 @pytest.mark.parametrize(
     "settings",
     [
-        {"stage2.steps": 0, "plugin.kind": "U"},
+        {"stage2.steps": 0, "plugin.kind": "E"},
         {"stage2.method": "co_training", "accumulate": 2, "rematerialise": True},
         *({"stage2.method": name} for name in ("self_training", "synthproj", "supervised")),
     ],

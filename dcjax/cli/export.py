@@ -20,13 +20,13 @@ def register(commands: Any) -> None:
         description="Writes a model for one image size, and checks it against the JAX result.",
     )
     add = parser.add_argument
-    add("model", help="bundled, a run folder or a model folder")
-    add("--out", required=True, metavar="FILE", help="ending in .onnx or .stablehlo")
+    add("model", help="'bundled', a run folder or a model folder")
+    add("--out", required=True, metavar="FILE", help="the file to write, .onnx or .stablehlo")
     frames = parser.add_mutually_exclusive_group(required=True)
-    frames.add_argument("--data", help="a folder whose first frame gives the size and the check")
-    frames.add_argument("--size", type=_size, metavar="HxW", help="check on a simulated frame")
+    frames.add_argument("--data", help="take the size from this folder's first frame")
+    frames.add_argument("--size", type=_size, metavar="HxW", help="the image size in pixels")
     add("--encoding", default="", help=ENCODING_HELP)
-    add("--split", choices=SPLITS, default="val_selection", help="of KITTI")
+    add("--split", choices=SPLITS, default="val_selection", help="which split of a KITTI folder")
     add_own_network(parser)
     add("--overwrite", action="store_true", help="replace the file if it exists")
     parser.set_defaults(run=run)

@@ -2,6 +2,6 @@
 
 from dcjax.ops.convolution import Conv
 from dcjax.ops.normalisation import batch_norm
-from dcjax.ops.resampling import pad_inputs, upsample
+from dcjax.ops.resampling import max_pool, pad_inputs, upsample
 
-__all__ = ["Conv", "batch_norm", "pad_inputs", "upsample"]
+__all__ = ["Conv", "batch_norm", "max_pool", "pad_inputs", "upsample"]

@@ -9,10 +9,11 @@ from jax import Array, lax
 from dcjax.networks.attention import TransformerLayer
 from dcjax.networks.base import Tree
 from dcjax.ops.convolution import Conv
+from dcjax.ops.edges import steepness
 from dcjax.ops.precision import dense
 from dcjax.ops.resampling import (
     depth_to_space,
-    materialize,
+    join_planes,
     pad_to_multiple,
     space_to_depth,
     upsample,
@@ -30,14 +31,9 @@ def _encode_depth(depth: Array, sparse: Array) -> list[Array]:
     depth itself, so a layer would take long to find them by subtraction.
     """
     measured = sparse > 0
-    padded = materialize(jnp.pad(materialize(depth), [(0, 0), (1, 1), (1, 1)], "edge"))
-    down, across = (
-        padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1],
-        padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2],
-    )
-    sizes = depth / 10, jnp.abs(down) + jnp.abs(across), jnp.abs(sparse - depth) * measured
+    sizes = depth / 10, steepness(depth), jnp.abs(sparse - depth) * measured
     planes = *(jnp.log(1 + jnp.abs(size)) for size in sizes), jnp.float32(measured)
-    return [pad_to_multiple(materialize(plane), PATCH) for plane in planes]
+    return [pad_to_multiple(plane, PATCH) for plane in planes]
 
 
 def _encode_image(rgb: Array) -> Array:
@@ -45,7 +41,7 @@ def _encode_image(rgb: Array) -> Array:
 
 
 class _Mapping(nn.Module):
-    """Eq. 4: the input, its halvings to each of `widths` if any, and last a grid of tokens."""
+    """Eq. 4. Returns the input, a halved feature map for each of `widths`, and a token grid."""
 
     widths: Sequence[int]
     width: int
@@ -89,9 +85,9 @@ class DCPlugin(nn.Module):
 
     Attributes:
         kind: One of `PLUGIN_KINDS`.
-        width: Channels of a token.
-        heads: Attention heads.
-        layers: N of Eq. 9: the image has N layers and depth 2N.
+        width: Number of channels of a token.
+        heads: Number of attention heads.
+        layers: N of Eq. 9: the image branch has N layers and the depth branch 2N.
         widths: The U type's channels at 1/2, 1/4 and 1/8; at 1/16 it has `width`.
         token: Whether the U and E types have domain-invariant tokens.
     """
@@ -157,8 +153,7 @@ class DCPlugin(nn.Module):
         planes = _encode_depth(lax.stop_gradient(depth), sparse)
         if self._is_plain:
             planes += jnp.unstack(_encode_image(rgb), axis=-1)
-        # Stacked along the last axis, a CPU would compute them one value at a time.
-        *levels, grid = self.depth_mapping(jnp.moveaxis(jnp.stack(planes), 0, -1))
+        *levels, grid = self.depth_mapping(jnp.moveaxis(join_planes(planes), 0, -1))
 
         x, tokens = _with_token(grid, self.tokens[1]), None
         if self.kind == "vit":

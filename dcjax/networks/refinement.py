@@ -22,7 +22,7 @@ def predict_twice(
     restyled: Array,
     flip: bool = True,
 ) -> tuple[Tree, Tree]:
-    """Maps (N, H, ...) for the frames, and for restyled and mirrored copies, mirrored back."""
+    """Predicts for the frames and for restyled, mirrored copies, whose result it mirrors back."""
 
     def mirror(x: Array) -> Array:
         return x[:, :, ::-1] if flip else x

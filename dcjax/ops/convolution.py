@@ -1,9 +1,8 @@
 """The one convolution layer, with gradients that are fast on a CPU.
 
-A convolution, its input gradient and its kernel gradient are the three faces of one trilinear
-form, and a transposed convolution is the input gradient under another name. XLA's CPU backend
-runs only the first face near the machine's limit, so there `cpu_convolution` takes over.
-GPUs and TPUs keep XLA's own rules.
+A transposed convolution is a convolution's input gradient, so three operations cover both layers
+and their gradients. XLA's CPU backend is fast only for the forward convolution, so on a CPU
+`cpu_convolution` computes all three. GPUs, TPUs and exported files use XLA's own.
 """
 
 import functools
@@ -15,7 +14,8 @@ from jax import Array, lax
 from jax.ad_checkpoint import checkpoint_name
 
 from dcjax.ops import cpu_convolution
-from dcjax.ops.precision import is_narrow, layer_dtype
+from dcjax.ops.platforms import by_platform
+from dcjax.ops.precision import layer_dtype, layer_precision
 from dcjax.ops.windows import Shape, Window, slide
 
 CONVOLVED = "convolved"  # Marks the outputs that rematerialisation keeps.
@@ -23,14 +23,20 @@ TORCH_KERNEL_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 
 
 def _xla_forward(x: Array, kernel: Array, window: Window) -> Array:
-    # By default a TPU, or a GPU's TF32, would round the depth that a narrow layer handles.
-    precision = "highest" if is_narrow(*kernel.shape[2:]) else None
+    precision = layer_precision(*kernel.shape[2:])
     return slide(x, kernel, window.padding, window.stride, window.dilation, precision)
 
 
 def _xla_input_gradient(dy: Array, kernel: Array, window: Window, shape: Shape) -> Array:
-    x = jax.ShapeDtypeStruct(shape, dy.dtype)
-    return jax.linear_transpose(lambda x: _xla_forward(x, kernel, window), x)(dy)[0]
+    # Written out, because the kernel layout that autodiff would choose has no ONNX equivalent.
+    padding = [
+        (reach - before, size + before - 1 - window.stride * (count - 1))
+        for reach, (before, _), size, count in zip(
+            window.reach, window.padding, shape[1:3], dy.shape[1:3], strict=True
+        )
+    ]
+    flipped, precision = lax.rev(kernel.mT, (0, 1)), layer_precision(*kernel.shape[2:])
+    return slide(dy, flipped, padding, 1, window.dilation, precision, window.stride)
 
 
 def _xla_kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
@@ -40,34 +46,34 @@ def _xla_kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
 
 @functools.partial(jax.jit, static_argnums=2)
 def _forward(x: Array, kernel: Array, window: Window) -> Array:
-    return lax.platform_dependent(
+    return by_platform(
         x,
         kernel,
         cpu=functools.partial(cpu_convolution.forward, window=window),
-        default=functools.partial(_xla_forward, window=window),
+        plain=functools.partial(_xla_forward, window=window),
     )
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def _input_gradient(dy: Array, kernel: Array, window: Window, shape: Shape) -> Array:
-    return lax.platform_dependent(
+    return by_platform(
         dy,
         kernel,
         cpu=functools.partial(cpu_convolution.input_gradient, window=window, shape=shape),
-        default=functools.partial(_xla_input_gradient, window=window, shape=shape),
+        plain=functools.partial(_xla_input_gradient, window=window, shape=shape),
     )
 
 
 @functools.partial(jax.jit, static_argnums=2)
 def _kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
-    # Loops over a split batch would each talk to the other devices, in an order that varies.
+    # With a sharded batch, the CPU form's loops would run collectives in an order that varies.
     if jax.device_count() > 1:
         return _xla_kernel_gradient(x, dy, window)
-    return lax.platform_dependent(
+    return by_platform(
         x,
         dy,
         cpu=functools.partial(cpu_convolution.kernel_gradient, window=window),
-        default=functools.partial(_xla_kernel_gradient, window=window),
+        plain=functools.partial(_xla_kernel_gradient, window=window),
     )
 
 
@@ -109,7 +115,7 @@ class Conv(nn.Module):
     """A 2-D convolution or transposed convolution on NHWC arrays, padded as in PyTorch.
 
     Either kernel is PyTorch's weight with its axes permuted by (2, 3, 1, 0). With `sets` above 1,
-    its outputs take turns among that many sets, and each set's channels come out together.
+    the kernel's output i belongs to set i % sets, and the result lists the channels set by set.
     """
 
     features: int

@@ -6,15 +6,16 @@ import numpy as np
 from jax import Array, lax
 
 from dcjax.ops import winograd
-from dcjax.ops.resampling import materialize, total
+from dcjax.ops.platforms import materialize
+from dcjax.ops.resampling import total
 from dcjax.ops.windows import Shape, Window, slide
 
-_PIXELS = 8192  # At a time in a kernel gradient; the fastest of 4096 to 32768.
-_PRODUCTS = 2  # Into which they are parted, for threads to share.
+_PIXELS = 8192  # Pixels in each block of a kernel gradient; the fastest of 4096 to 32768.
+_PRODUCTS = 2  # Matrix products that a block is split into, so that threads can share it.
 
 
 def _suits_winograd(window: Window, x: Array, outputs: int) -> bool:
-    """Its transforms pay for wide layers, and for enough pixels to outweigh the kernel's."""
+    """Winograd's transforms pay off only in wide layers with enough pixels."""
     pixels, pairs = x.size // x.shape[-1], x.shape[-1] * outputs
     is_wide = min(x.shape[-1], outputs) >= 64 and pairs >= 64 * 128
     return window == Window((3, 3)) and x.dtype == jnp.float32 and is_wide and pixels >= 256
@@ -45,7 +46,7 @@ def forward(x: Array, kernel: Array, window: Window) -> Array:
 def input_gradient(dy: Array, kernel: Array, window: Window, shape: Shape) -> Array:
     """An ordinary convolution for each of the stride x stride phases of the input's pixels."""
     stride, (batch, height, width, channels) = window.stride, shape
-    if stride > 1 and window.dilation > 1:  # Then the taps do not part into phases so simply.
+    if stride > 1 and window.dilation > 1:  # Then the taps do not split into phases so simply.
         x = jax.ShapeDtypeStruct(shape, dy.dtype)
         return jax.linear_transpose(lambda x: forward(x, kernel, window), x)(dy)[0]
     if stride == 1 and window.size[0] % 2 and window.size[1] % 2:

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from dcjax.ops.resampling import average_pool, materialize, pad_to_multiple, total, upsample
+from dcjax.ops.platforms import materialize
+from dcjax.ops.resampling import average_pool, pad_to_multiple, total, upsample
 
 _SAME_SURFACE = 1.1  # Points within this ratio of each other count as one surface.
 
@@ -45,10 +46,10 @@ def blur(x: Array, sigma: float, reach: float = 2.5) -> Array:
     return materialize(_filter(_filter(x, taps, 2), taps, 1))
 
 
-def _weighted_mean(values: Array, taps: np.ndarray, prior: Array, doubt: float = 1e-3) -> Array:
-    """Normalised convolution. Where the points weigh less than `doubt`, `prior` takes over."""
+def _weighted_mean(values: Array, taps: np.ndarray, prior: Array, floor: float = 1e-3) -> Array:
+    """Normalised convolution. Where the points weigh less than `floor`, `prior` takes over."""
     summed, weight = (_filter(_filter(x, taps, 2), taps, 1) for x in (values, jnp.sign(values)))
-    return (summed + doubt * prior) / (weight + doubt)
+    return (summed + floor * prior) / (weight + floor)
 
 
 def _fill(values: Array) -> Array:
@@ -78,9 +79,9 @@ def _plane(values: Array, sigma: float, prior: Array) -> Array:
         }
 
     w, v = moments(jnp.sign(values), 2), moments(values, 1)
-    doubt, ridge = 1e-3, 0.05  # The ridge flattens a slope that points in one line leave open.
-    weight = w[0, 0] + doubt
-    y, x, mean = w[1, 0] / weight, w[0, 1] / weight, (v[0, 0] + doubt * prior) / weight
+    floor, ridge = 1e-3, 0.05  # The ridge flattens a slope that points in one line leave open.
+    weight = w[0, 0] + floor
+    y, x, mean = w[1, 0] / weight, w[0, 1] / weight, (v[0, 0] + floor * prior) / weight
     yy, xx = w[2, 0] / weight - y * y + ridge, w[0, 2] / weight - x * x + ridge
     xy = w[1, 1] / weight - x * y
     vy, vx = v[1, 0] / weight - mean * y, v[0, 1] / weight - mean * x
@@ -93,8 +94,8 @@ def _inverse(x: Array) -> Array:
     return jnp.where(x > 0, 1 / jnp.where(x > 0, x, 1), 0)
 
 
-class Guesses(NamedTuple):
-    """Dense, positive guesses of depth, each (N, H, W) metres."""
+class Interpolations(NamedTuple):
+    """Dense, positive interpolations of depth, each (N, H, W) metres."""
 
     smooth: Array  # A wide Gaussian mean, and further from any point a wider one.
     plane: Array  # Exact on roads and walls.
@@ -108,8 +109,8 @@ class Guesses(NamedTuple):
     furthest_around: Array  # and in a large one.
 
 
-def interpolate(sparse: Array, far: Array | None = None) -> Guesses:
-    """Guesses the depth between the points of sparse (N, H, W) metres, in ten ways.
+def interpolate(sparse: Array, far: Array | None = None) -> Interpolations:
+    """Interpolates the depth between the points of sparse (N, H, W) metres, in ten ways.
 
     Where no point is close, all fall back on the dense depth `far`, by default a smooth one.
     """
@@ -121,11 +122,11 @@ def interpolate(sparse: Array, far: Array | None = None) -> Guesses:
         *(_inverse(window_max(inverse, *radii)) for radii in ((2, 2), (2, 6), (6, 4))),
         *(window_max(sparse, *radii) for radii in ((3, 3), (7, 10))),
     ]
-    return Guesses(
+    return Interpolations(
         smooth,
         1 / _plane(inverse, 2.0, 1 / smooth),
         1 / _plane(front, 2.5, 1 / smooth),
         _weighted_mean(back, _gaussian(2.0), smooth),
-        _weighted_mean(sparse, np.exp(-1.5 * np.abs(np.arange(-4, 5))), smooth, doubt=1e-5),
+        _weighted_mean(sparse, np.exp(-1.5 * np.abs(np.arange(-4, 5))), smooth, floor=1e-5),
         *(jnp.where(extreme > 0, extreme, smooth) for extreme in extremes),
     )

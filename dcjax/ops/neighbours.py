@@ -1,19 +1,25 @@
-"""Finds the measured points around each pixel, at any density, in running maxima."""
+"""Finds the measured points around each pixel, at any density, and reads values there."""
+
+import functools
+from collections.abc import Iterable
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from dcjax.ops.platforms import by_platform, materialize
+
 
 def _running_max(x: Array, axis: int) -> Array:
     """The largest value so far along `axis`."""
 
-    def line_by_line(x: Array) -> Array:  # Forty times as fast on a CPU as XLA's own.
+    def line_by_line(x: Array) -> Array:  # Forty times as fast on a CPU as `cummax`.
         lines = jnp.moveaxis(x, axis, 0)
         _, running = lax.scan(lambda a, b: (jnp.maximum(a, b),) * 2, lines[0], lines)
         return jnp.moveaxis(running, 0, axis)
 
-    return lax.platform_dependent(x, cpu=line_by_line, default=lambda x: lax.cummax(x, axis))
+    at_once = functools.partial(lax.cummax, axis=axis)
+    return by_platform(x, plain=line_by_line, cuda=at_once, rocm=at_once, tpu=at_once)
 
 
 def _mirrored(four: Array) -> Array:
@@ -22,7 +28,7 @@ def _mirrored(four: Array) -> Array:
 
 
 def closest_points(measured: Array) -> tuple[Array, Array, Array]:
-    """For each pixel of (N, H, W), the closest point by city blocks in each of its quadrants.
+    """For each pixel of (N, H, W), finds the closest point (L1 distance) in each quadrant.
 
     Returns:
         The offsets to them down and across, and whether there is one; each (4, N, H, W).
@@ -38,3 +44,14 @@ def closest_points(measured: Array) -> tuple[Array, Array, Array]:
     rows = gap & (2**bits - 1)
     down, across = np.array([[-1, -1, 1, 1], [-1, 1, -1, 1]], np.int32)[..., None, None, None]
     return down * rows, across * ((gap >> bits) - rows), exists
+
+
+def read_at(planes: Iterable[Array], dy: Array, dx: Array) -> list[Array]:
+    """Reads each plane (N, H, W) at offsets (K, N, H, W), which must stay inside the image."""
+    _, *grid = dy.shape
+    index = materialize(dy * grid[2] + dx + np.arange(np.prod(grid), dtype=np.int32).reshape(grid))
+    # One gather for all would interleave them, which keeps a CPU from vectorising what follows.
+    places = (materialize(plane).ravel().at[index] for plane in planes)
+    return [
+        materialize(x.get(mode="promise_in_bounds", wrap_negative_indices=False)) for x in places
+    ]

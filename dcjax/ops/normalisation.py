@@ -21,15 +21,15 @@ class _BatchNorm(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         shape, precise = x.shape[-1:], x.astype(jnp.float32)
-        usual_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
-        usual_variance = self.variable("batch_stats", "var", jnp.ones, shape)
-        mean, variance = usual_mean.value, usual_variance.value
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
+        running_variance = self.variable("batch_stats", "var", jnp.ones, shape)
+        mean, variance = running_mean.value, running_variance.value
         if train:
             mean = precise.mean((0, 1, 2))
             variance = jnp.maximum(jnp.square(precise).mean((0, 1, 2)) - mean**2, 0)
         if train and not self.is_initializing():
-            usual_mean.value += (1 - _MOMENTUM) * (mean - usual_mean.value)
-            usual_variance.value += (1 - _MOMENTUM) * (variance - usual_variance.value)
+            running_mean.value += (1 - _MOMENTUM) * (mean - running_mean.value)
+            running_variance.value += (1 - _MOMENTUM) * (variance - running_variance.value)
         factor = self.param("scale", self.scale_init, shape, jnp.float32)
         factor *= lax.rsqrt(variance + self.epsilon)
         offset = self.param("bias", nn.initializers.zeros, shape) - mean * factor

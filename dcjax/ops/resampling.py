@@ -1,27 +1,30 @@
 """Padding and resizing, shared by the networks."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from dcjax.ops.platforms import materialize
 
-def materialize(x: Array) -> Array:
-    """x, computed once into memory on a CPU; see `runtime.compiler_options`.
 
-    XLA would otherwise compute it anew inside each transposition, gather or padding that reads it,
-    and there one value at a time.
-    """
-    return lax.platform_dependent(x, cpu=lax.optimization_barrier, default=lambda x: x)
+def pad(x: Array, widths: Sequence[tuple[int, int]], mode: str = "constant") -> Array:
+    """Like `jnp.pad` with zeros or "edge", but without the empty arrays that ONNX misreads."""
+    if mode == "constant":
+        return jnp.pad(x, widths)
+    for axis, (before, after) in enumerate(widths):
+        first, last = (lax.index_in_dim(x, index, axis) for index in (0, -1))
+        x = jnp.concatenate([*[first] * before, x, *[last] * after], axis)
+    return x
 
 
 def pad_to_multiple(x: Array, multiple: int, mode: str = "constant") -> Array:
     """Pads the bottom and right of x (N, H, W, ...), so that `[:, :H, :W]` undoes it."""
     widths = [(0, 0)] * x.ndim
     widths[1:3] = (0, -x.shape[1] % multiple), (0, -x.shape[2] % multiple)
-    return jnp.pad(x, widths, mode)
+    return pad(materialize(x), widths, mode) if np.any(widths) else x
 
 
 def pad_inputs(rgb: Array, sparse: Array, multiple: int) -> tuple[Array, Array]:
@@ -30,7 +33,7 @@ def pad_inputs(rgb: Array, sparse: Array, multiple: int) -> tuple[Array, Array]:
 
 
 def interleave(first: Array, second: Array) -> Array:
-    """Joins two batches example by example; `[0::2]` and `[1::2]` part them again.
+    """Joins two batches example by example; `[0::2]` and `[1::2]` separate them again.
 
     Every example stays on its device, where concatenation would send half of them elsewhere.
     """
@@ -58,8 +61,16 @@ def depth_to_space(x: Array, cell: int) -> Array:
     return x.reshape(batch, height * cell, width * cell, -1)
 
 
+def join_planes(parts: Iterable[Array]) -> Array:
+    """Joins maps (N, H, W) and stacks of maps (K, N, H, W) into one stack.
+
+    A CPU vectorises along the last axis, so pixelwise code is fastest with the channels first.
+    """
+    return jnp.concatenate([materialize(x).reshape(-1, *x.shape[-3:]) for x in parts])
+
+
 def to_phases(planes: Array) -> Array:
-    """(K, N, H, W) as (K, 4, N, H / 2, W / 2). Channels go first, so CPUs vectorise along W."""
+    """Splits (K, N, H, W) by each pixel's place in its 2x2 cell, into (K, 4, N, H / 2, W / 2)."""
     _, batch, height, width = planes.shape
     cells = materialize(planes).reshape(-1, batch, height // 2, 2, width // 2, 2)
     return materialize(
@@ -79,11 +90,21 @@ def total(planes: Iterable[Array]) -> Array:
     return functools.reduce(jnp.add, planes)
 
 
-def average_pool(x: Array, cell: int) -> Array:
-    """Means of non-overlapping cells of x (N, H, W, ...)."""
+def _pool(x: Array, cell: int, combine: Callable[[Array, Array], Array]) -> Array:
     batch, height, width, *rest = x.shape
     x = x.reshape(batch, height // cell, cell, width // cell, cell, *rest)
-    return total(jnp.unstack(total(jnp.unstack(x, axis=2)), axis=3)) / cell**2
+    rows = functools.reduce(combine, jnp.unstack(x, axis=2))
+    return functools.reduce(combine, jnp.unstack(rows, axis=3))
+
+
+def average_pool(x: Array, cell: int) -> Array:
+    """The means of non-overlapping cells of x (N, H, W, ...)."""
+    return _pool(x, cell, jnp.add) / cell**2
+
+
+def max_pool(x: Array, cell: int) -> Array:
+    """The maxima of such cells. Unlike that of `nn.max_pool`, its gradient needs no scatter."""
+    return _pool(x, cell, lambda first, second: jnp.where(second > first, second, first))
 
 
 def upsample(x: Array, factor: int = 2, *, align_corners: bool = False) -> Array:

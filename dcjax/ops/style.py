@@ -10,14 +10,14 @@ _EPSILON = 1e-6  # In the variance: keeps a flat channel from becoming amplified
 
 
 def unit_rgb(rgb: Array) -> Array:
-    """uint8 to float32 in 0..1."""
+    """Converts uint8 colours to float32 in 0..1."""
     return jnp.asarray(rgb, jnp.float32) / 255
 
 
 def transfer_style(images: Array, styles: Array) -> Array:
-    """Eq. 17: gives each image the mean and standard deviation, per channel, of its style image.
+    """Gives each image the mean and standard deviation, per channel, of its style image.
 
-    Both are (N, H, W, 3) in 0..1, as is the result.
+    This is DCPlugin, Eq. 17. Both are (N, H, W, 3) in 0..1, as is the result.
     """
 
     def moments(x: Array) -> tuple[Array, Array]:
@@ -28,6 +28,6 @@ def transfer_style(images: Array, styles: Array) -> Array:
 
 
 def jitter_colours(images: Array, key: Array) -> Array:
-    """Scales each image's brightness, contrast and saturation by 0.6 to 1.4, for Table 7."""
+    """Scales each image's brightness, contrast and saturation by 0.6 to 1.4 (DCPlugin, Table 7)."""
     factors = jax.random.uniform(key, (3, len(images), 1, 1, 1), minval=0.6, maxval=1.4)
     return adjust_colours(images, *factors)

@@ -31,9 +31,11 @@ def slide(
     stride: int = 1,
     dilation: int = 1,
     precision: str | None = None,
+    input_dilation: int = 1,
 ) -> Array:
     """XLA's cross-correlation of x (N, H, W, in) with a kernel (rows, columns, in, out)."""
     axes = "NHWC", "HWIO", "NHWC"
+    steps, dilations = (stride,) * 2, ((input_dilation,) * 2, (dilation,) * 2)
     return lax.conv_general_dilated(
-        x, kernel, (stride,) * 2, padding, None, (dilation,) * 2, axes, precision=precision
+        x, kernel, steps, padding, *dilations, axes, precision=precision
     )

@@ -11,7 +11,7 @@ from jax import Array
 
 from dcjax.ops.resampling import pad_to_multiple
 
-_POINTS = 0, 1, -1, 2, -2  # At which polynomials are read, as they are at infinity.
+_POINTS = 0, 1, -1, 2, -2  # The interpolation points, besides infinity.
 
 
 def _powers(count: int) -> np.ndarray:
@@ -46,7 +46,7 @@ def convolve(x: Array, kernel: Array) -> Array:
 
 
 def kernel_gradient(x: Array, dy: Array) -> Array:
-    """That of `convolve`, for the gradient dy (N, H, W, out) of its result."""
+    """The gradient of `convolve` for its kernel, given dy (N, H, W, out) for its result."""
     batch, height, width, outputs = (dy := pad_to_multiple(dy, 4)).shape
     dy = dy.reshape(batch, height // 4, 4, width // 4, 4, outputs).transpose(2, 4, 0, 1, 3, 5)
     products = jnp.einsum(

@@ -6,19 +6,20 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.extend.core import jaxpr_as_fun
 
 from dcjax.datasets.simulated import SimulatedSource
 from dcjax.errors import InputError, needs_extra
 from dcjax.io.files import StrPath, write_atomically
 from dcjax.io.images import check_pixels
-from dcjax.models.flattening import flatten
 from dcjax.models.model import Model, TrainedModel
+from dcjax.ops.platforms import plain_operations
 from dcjax.simulator.camera import LOOKS, Camera
 from dcjax.simulator.lidar import LIDARS
 from dcjax.simulator.rig import Rig
 from dcjax.workflows.batch import check_outputs
 
-TOLERANCE = 1e-4  # Of depth, relative to it.
+TOLERANCE = 1e-4  # The largest relative difference in depth that an exported file may have.
 _CONFIDENCE_TOLERANCE = 1e-3
 Arrays = Sequence[np.ndarray]
 # A file's content, and a function that runs that content on (rgb, sparse).
@@ -49,7 +50,8 @@ def _onnx(model: TrainedModel, shapes: Sequence[jax.ShapeDtypeStruct]) -> Export
 
     names = {"input_names": ["rgb", "sparse"], "output_names": ["depth", "confidence"]}
     # While it traces, jax2onnx swaps jax.numpy for stand-ins that lack options which we use.
-    traced = flatten(model.trace, *shapes)
+    with plain_operations(True):
+        traced = jaxpr_as_fun(jax.make_jaxpr(model.trace)(*shapes))
     content = to_onnx(
         lambda rgb, sparse: traced(rgb, sparse), list(shapes), model_name="dcjax", **names
     ).SerializeToString()
@@ -108,6 +110,6 @@ def export(model: Model, path: StrPath, example: Any, *, overwrite: bool = False
         float(np.max(np.abs(confidence - expected.confidence))),
     )
     if not (check.depth <= TOLERANCE and check.confidence <= _CONFIDENCE_TOLERANCE):
-        raise InputError(f"{path}: not written, as its result is not JAX's: {check}")
+        raise InputError(f"{path}: not written, as its result differs from the model's: {check}")
     write_atomically(path, content, parents=True)
     return check

@@ -11,7 +11,7 @@ from jax import Array
 from dcjax.networks.base import Network, Prediction
 from dcjax.ops.convolution import Conv
 from dcjax.ops.normalisation import batch_norm
-from dcjax.ops.resampling import pad_inputs
+from dcjax.ops.resampling import max_pool, pad_inputs
 
 
 def _near_one(key: Array, shape: tuple[int, ...], dtype: jnp.dtype) -> Array:
@@ -30,7 +30,7 @@ class _Down(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         learned = _conv(self.features - x.shape[-1], stride=2, name="conv")(x)
-        x = jnp.concatenate([learned, nn.max_pool(x, (2, 2), (2, 2))], -1)
+        x = jnp.concatenate([learned, max_pool(x, 2)], -1)
         return nn.relu(_global_norm(x, "bn", train))
 
 

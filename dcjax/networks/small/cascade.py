@@ -1,4 +1,4 @@
-"""Our two networks in a row, for any density from a few hundred points to 64 scan lines."""
+"""`Spread` and `Compact` in a row, for any density from a few hundred points to 64 scan lines."""
 
 import flax.linen as nn
 import jax
@@ -13,16 +13,16 @@ from dcjax.networks.small.spread import Spread
 
 
 class Cascade(Network):
-    """`Spread` bridges wide gaps, and `Compact` weighs its depth against the close points' own.
+    """`Spread` bridges wide gaps, and `Compact` blends that depth with its interpolations.
 
-    The side output is the first's depth.
+    The side output is the depth from `Spread`.
 
     Attributes:
         coarse: The widths of `Spread`.
-        fine: Those of `Compact`.
+        fine: The widths of `Compact`.
         image_dropout: The share of training examples whose image is flat grey.
-        usual_depth: That of `Compact`.
-        contrast: Multiplies that of the image, except in training. What a network learns from
+        usual_depth: See `Compact`.
+        contrast: Scales the image's contrast at inference, because what a network learns from
             simulated images holds only in part for real ones.
     """
 

@@ -13,24 +13,25 @@ from jax import Array, lax
 
 from dcjax.networks.base import Network, Prediction
 from dcjax.networks.losses import absolute_and_squared
-from dcjax.networks.small.cues import contrast, image_edges, scale_to
+from dcjax.networks.small.cues import contrast, scale_to
 from dcjax.networks.small.unet import run_unet
+from dcjax.ops.edges import image_edges
 from dcjax.ops.interpolation import blur, interpolate
 from dcjax.ops.resampling import from_phases, pad_inputs, pad_to_multiple, to_phases, total
 
-_PRIOR: tuple[float, ...] = 1, 8, 8, 1, 4, 2, 0.5, 0.5, 1, 0.5  # The `Guesses`' first weights.
+_PRIOR: tuple[float, ...] = 1, 8, 8, 1, 4, 2, 0.5, 0.5, 1, 0.5  # Initial blending weights.
 _GUIDE_PRIOR = 16
 _CORRECTION = 0.3  # At most this share. Unbounded, it learns that "no return" means "far".
 
 
 class Compact(Network):
-    """The network; see the module's text.
+    """Blends the classical `Interpolations` with weights that a U-Net gives for each pixel.
 
     Attributes:
-        widths: Channels at 1/2, 1/4, and so on.
+        widths: The U-Net's channels at 1/2 of the resolution, 1/4, and so on.
         image_dropout: The share of training examples whose image is hidden.
-        usual_depth: If above 0, it also reads depth itself, as near and far edges differ. A model
-            still scales with its input, by first giving each frame this geometric mean.
+        usual_depth: If above 0, the network also reads absolute depth, as near and far edges
+            differ. A model then first scales each frame to this geometric mean, in metres.
     """
 
     widths: tuple[int, ...] = (24, 32, 48, 48)
@@ -41,7 +42,7 @@ class Compact(Network):
     def __call__(
         self, rgb: Array, sparse: Array, *, train: bool, guide: Array | None = None
     ) -> Prediction:
-        """A `guide`, dense depth (N, H, W), is one more guess and fills the others' gaps."""
+        """A `guide`, dense depth (N, H, W), joins the blend and fills the widest gaps."""
         batch, height, width = sparse.shape
         rgb, sparse = pad_inputs(rgb, sparse, 2 ** len(self.widths))
         prior = _PRIOR

@@ -10,19 +10,19 @@ from collections.abc import Iterable
 
 import flax.linen as nn
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from dcjax.networks.base import Network, Prediction
 from dcjax.networks.losses import absolute_and_squared
-from dcjax.networks.small.cues import contrast, image_edges
+from dcjax.networks.small.cues import contrast
 from dcjax.networks.small.unet import run_unet
+from dcjax.ops.edges import image_edges
 from dcjax.ops.interpolation import blur
-from dcjax.ops.neighbours import closest_points
+from dcjax.ops.neighbours import closest_points, read_at
 from dcjax.ops.resampling import (
     average_pool,
     from_phases,
-    materialize,
+    join_planes,
     pad_inputs,
     shift,
     to_phases,
@@ -32,17 +32,6 @@ from dcjax.ops.resampling import (
 
 _CORRECTION = 0.3  # At most this share of the depth.
 _ANCHOR = 10.0  # How much more a pixel's own point counts than a neighbour, before training.
-
-
-def _read(planes: Iterable[Array], dy: Array, dx: Array) -> list[Array]:
-    """Each of planes (N, H, W) at offsets (K, N, H, W) that stay inside, as (K, N, H, W)."""
-    _, *grid = dy.shape
-    index = materialize(dy * grid[2] + dx + np.arange(np.prod(grid), dtype=np.int32).reshape(grid))
-    # One gather for all would interleave them, which keeps a CPU from vectorising what follows.
-    places = (materialize(plane).ravel().at[index] for plane in planes)
-    return [
-        materialize(x.get(mode="promise_in_bounds", wrap_negative_indices=False)) for x in places
-    ]
 
 
 def _colours(rgb: Array) -> Array:
@@ -81,13 +70,13 @@ def _spread(
 
 
 class Spread(Network):
-    """The network; see the module's text.
+    """Blends the closest points, then spreads depth between pixels of similar colour.
 
     Attributes:
-        cell: It works on cells this many pixels wide, and enlarges the result.
-        widths: Channels at 1/2 of that resolution, 1/4, and so on.
-        reaches: In cells, of each round of spreading.
-        times: Steps in each round.
+        cell: Width in pixels of the cells that it works on; the result is enlarged again.
+        widths: The U-Net's channels at 1/2 of that resolution, 1/4, and so on.
+        reaches: Distance in cells to the neighbours, for each round of spreading.
+        times: Number of steps in each round.
     """
 
     cell: int = 2
@@ -105,12 +94,12 @@ class Spread(Network):
         colours = _colours(rgb)
 
         dy, dx, exists = closest_points(points > 0)
-        there = _read([points, *colours], dy, dx)
+        there = read_at([points, *colours], dy, dx)
         candidates = jnp.where(exists, there[0], 1)  # A frame without points comes out as 1.
         squared = dy * dy + dx * dx + 0.5
         nearness = jnp.where(exists, 1 / squared, 1e-20)
         unlike = _distance(there[1:], colours)
-        between = _distance(_read(colours, dy >> 1, dx >> 1), colours)
+        between = _distance(read_at(colours, dy >> 1, dx >> 1), colours)
         base = total(nearness * candidates) / total(nearness)
         cues = [
             jnp.where(exists, jnp.log(squared) / 2 - 1.5, 2),
@@ -120,7 +109,7 @@ class Spread(Network):
         ]
 
         maps = 6 + 3 * len(self.reaches)
-        x = jnp.concatenate([*map(materialize, cues), jnp.stack(image_edges(rgb))])
+        x = join_planes([*cues, *image_edges(rgb)])
         x = to_phases(x).reshape(-1, len(points), points.shape[1] // 2, points.shape[2] // 2)
         outputs, features = run_unet(self, "UNet_0", self.widths, x, 4 * maps)
         outputs = from_phases(outputs.reshape(-1, 4, *outputs.shape[1:]))

@@ -1,0 +1,36 @@
+"""Scaled dot-product attention for sequences of any length."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from dcjax.ops.precision import has_fused_attention
+from dcjax.ops.resampling import pad
+
+_QUERIES_AT_ONCE = 2048  # A KITTI frame's 1,673 tokens fit; larger images stay linear in memory.
+
+
+def _pad_length(x: Array, multiple: int) -> Array:
+    return pad(x, [(0, 0), (0, -x.shape[1] % multiple), (0, 0), (0, 0)])
+
+
+def _fused(queries: Array, keys: Array, values: Array) -> Array:
+    """cuDNN's kernel. Its gradient refuses odd lengths, so they are padded and the keys masked."""
+    # Padding queries stay unmasked, so that no softmax is empty; their results are cut off.
+    lengths = jnp.full(len(keys), keys.shape[1], jnp.int32) if keys.shape[1] % 2 else None
+    q, k, v = (_pad_length(x, 2) for x in (queries, keys, values))
+    y = jax.nn.dot_product_attention(q, k, v, key_value_seq_lengths=lengths, implementation="cudnn")
+    return y[:, : queries.shape[1]]
+
+
+def attend(queries: Array, keys: Array, values: Array) -> Array:
+    """Attention for each head (DCPlugin, Eqs. 6 and 8). All arrays are (N, L, heads, C)."""
+    batch, length, heads, channels = queries.shape
+    if queries.dtype == jnp.bfloat16 and channels in range(8, 129, 8) and has_fused_attention():
+        return _fused(queries, keys, values)
+    if length <= _QUERIES_AT_ONCE:
+        return jax.nn.dot_product_attention(queries, keys, values)
+    blocks = _pad_length(queries, _QUERIES_AT_ONCE)
+    blocks = blocks.reshape(batch, -1, _QUERIES_AT_ONCE, heads, channels).swapaxes(0, 1)
+    found = lax.map(lambda block: jax.nn.dot_product_attention(block, keys, values), blocks)
+    return found.swapaxes(0, 1).reshape(batch, -1, heads, channels)[:, :length]
