@@ -1,11 +1,11 @@
-"""Writing files so that an interruption leaves the old content or the new, never a part."""
+"""Lists files, and writes them so that an interruption leaves the old content or the new."""
 
 import contextlib
 import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def locked(path: Path, lock_file: Path) -> Iterator[None]:
-    """Keeps other processes from writing `path`. The lock ends with its process, however it dies."""
+    """Keeps other processes from writing `path`. The lock ends when its process does."""
     lock = filelock.FileLock(lock_file, blocking=False)
     with writing(path):
         lock_file.parent.mkdir(parents=True, exist_ok=True)
@@ -86,6 +86,25 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a temporary path. The file or folder made there becomes `path` if all goes well."""
     with claiming(path), _staged(path) as partial:
         yield partial
+
+
+def list_files(folder: Path, suffixes: Collection[str]) -> dict[str, str]:
+    """Maps the name of each file below `folder`, relative and without its suffix, to its path.
+
+    Hidden files and folders, which operating systems and editors leave behind, are skipped.
+    """
+    found: dict[str, str] = {}
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX", "@eaDir"))]
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        for name in names:
+            stem, dot, suffix = name.rpartition(".")
+            if name.startswith(".") or (dot + suffix).lower() not in suffixes:
+                continue
+            path = f"{parent}{os.sep}{name}"
+            if found.setdefault(prefix + stem, path) != path:
+                raise InputError(f"{found[prefix + stem]} and {path} are one frame; keep one")
+    return found
 
 
 def check_new_folder(folder: Path) -> None:
