@@ -1,13 +1,19 @@
 PYTHON ?= python3
+# cuda12, cuda13 or tpu adds JAX's plugin for it, as in `make quickstart ACCELERATOR=cuda12`.
+ACCELERATOR ?=
+# The environment of `make gpu-compile`, and the arguments of its script.
+GPU_ENV ?= .venv-gpu
+ARGS ?=
 BIN := .venv/bin
 # Running needs less than testing, which has every extra but torch.
 READY := .venv/.ready
 READY_TO_TEST := .venv/.ready-to-test
+PLUGIN := $(ACCELERATOR:%=.venv/.ready-%)
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: quickstart test test-all lint benchmark lock
+.PHONY: quickstart test test-all lint benchmark gpu-compile lock
 
-quickstart: $(READY)
+quickstart: $(READY) $(PLUGIN)
 	$(BIN)/python -m dcjax.main --config=configs/quickstart.py
 
 test: $(READY_TO_TEST)
@@ -19,12 +25,17 @@ test-all: $(READY_TO_TEST)
 lint: $(READY_TO_TEST)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-benchmark: $(READY)
+benchmark: $(READY) $(PLUGIN)
 	$(BIN)/python benchmarks/networks.py
 	$(BIN)/python benchmarks/pipeline.py
 	$(BIN)/python benchmarks/commands.py
+
+# Compiles the papers' steps for an H100. It needs no GPU, but Linux and 6 GB of CUDA's libraries.
+gpu-compile: $(GPU_ENV)/.ready
+	PYTHONPATH=. $(GPU_ENV)/bin/python benchmarks/gpu_compile.py $(ARGS)
 
 # Needs uv. It keeps the versions that are locked, unless pyproject.toml rules them out.
 lock:
@@ -36,6 +47,17 @@ $(READY): requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-deps --requirement requirements.lock
 	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@
+
+# The constraint makes the plugin match the locked jax.
+$(addprefix .venv/.ready-,cuda12 cuda13 tpu): .venv/.ready-%: $(READY)
+	$(BIN)/pip install --quiet --constraint requirements.lock 'jax[$*]'
+	touch $@
+
+$(GPU_ENV)/.ready: requirements.lock
+	$(PYTHON) -m venv $(GPU_ENV)
+	$(GPU_ENV)/bin/pip install --quiet --no-deps --requirement requirements.lock
+	$(GPU_ENV)/bin/pip install --quiet --constraint requirements.lock 'jax[cuda12]'
 	touch $@
 
 $(READY_TO_TEST): $(READY) requirements-dev.lock

@@ -42,7 +42,8 @@ def write_inputs(folder: Path, count: int) -> None:
     one, intrinsics = kitti_like(folder / "1", 1), pinhole((352, 1216), 721.5)
     (one / "points").mkdir()
     np.save(
-        one / "points/000000.npy", lift(dcjax.read_depth(one / "sparse/000000.png"), intrinsics)
+        one / "points/000000.npy",
+        lift(dcjax.read_depth(one / "sparse/000000.png", "kitti"), intrinsics),
     )
     rig = RigFile(Calibration(intrinsics, np.eye(4), size=(352, 1216)), "kitti", None)
     (folder / "calibration.json").write_bytes(rig.encode())

@@ -25,11 +25,23 @@ from dcjax.workflows.train import build_job
 
 # The config whose step is timed, and what changes in it.
 STEPS = {
-    "supervised": ("kitti_supervised", "imagenet=", "stage1.optimizer.warmup_steps=0"),
+    "supervised": ("kitti_supervised", "stage1.optimizer.warmup_steps=0"),
     "stage1": ("carla_kitti", "stage2.epochs=0"),
     "stage2": ("carla_kitti",),
-    "self_training": ("kitti_fewshot", "imagenet=", "data.few_shot.shots=0", "stage2.rounds=1"),
+    "self_training": ("kitti_fewshot", "stage2.rounds=1"),
 }
+
+
+def job_without_data(name: str, settings: list[str]) -> Job:
+    """A config's job with simulated frames and random weights, which take the same steps."""
+    config = changed_config(name, settings)
+    config.imagenet, config.data.eval.layout = "", "auto"
+    is_few_shot = config.data.few_shot.shots or config.data.few_shot.fraction
+    if is_few_shot:  # Its unlabelled frames are those of the source that lose their labels.
+        config.data.few_shot.update(shots=0, fraction=0.5)
+    for role in [config.data.source] if is_few_shot else [config.data.source, config.data.target]:
+        role.simulator.frames = 2
+    return build_job(config)
 
 
 def _as_a_command() -> None:
@@ -118,9 +130,7 @@ def training(
     _as_a_command()
     base, *changes = STEPS[kind]
     changes += [f"network={name}", f"data.batch_size={len(frames['rgb'])}"]
-    changes += ["data.source.simulator.frames=1", "data.target.simulator.frames=1"]
-    changes += ["data.eval.layout=auto"]
-    job = build_job(changed_config(base, [f"--config.{change}" for change in changes] + settings))
+    job = job_without_data(base, [f"--config.{change}" for change in changes] + settings)
 
     step, state, mesh = prepare_step(job)
     batch = send(dict.fromkeys(job.phases[-1].stage.domains, frames), mesh)

@@ -1,4 +1,4 @@
-"""Settings of the compiler and the process that change speed, and no result."""
+"""The devices that JAX uses, and the compiler and process settings that make it faster."""
 
 import contextlib
 import ctypes
@@ -8,12 +8,63 @@ import platform
 from pathlib import Path
 
 import jax
+from jax.experimental.compilation_cache import compilation_cache
 
+from dcjax.console import say
+from dcjax.errors import InputError
+
+_NVIDIA_DRIVER = Path("/dev/nvidiactl")
+_PCI, _NVIDIA_VENDOR = Path("/sys/bus/pci/devices"), "0x10de"
 _CACHE_BYTES = 2_000_000_000
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
 
 
+def _gpu_advice() -> str:
+    """What this machine lacks for JAX to use its NVIDIA GPU; empty if it has no such GPU."""
+    if _NVIDIA_DRIVER.exists():
+        return (
+            "install JAX's CUDA plugin with pip install 'dcjax[cuda12]' (or cuda13, from driver "
+            "580 on), and check CUDA_VISIBLE_DEVICES"
+        )
+    if any(file.read_text().strip() == _NVIDIA_VENDOR for file in _PCI.glob("*/vendor")):
+        return "install NVIDIA's driver, or start the container with --gpus all"
+    return ""
+
+
+def prepare_devices() -> None:
+    """Starts JAX's devices, and says how to get a GPU that the machine has and JAX does not see.
+
+    Raises:
+        InputError: JAX_PLATFORMS asks for an accelerator, and there is none. Without a driver,
+            JAX itself would go on with the CPU.
+    """
+    wanted = (jax.config.values["jax_platforms"] or "").partition(",")[0]
+    try:
+        backend = jax.default_backend()
+    except RuntimeError as error:
+        raise InputError(f"JAX cannot start its devices: {error}") from error
+    if backend == "cpu" and wanted != "cpu":
+        advice = _gpu_advice()
+        if wanted:
+            problem = f"JAX_PLATFORMS asks for {wanted}, but JAX sees only the CPU"
+            raise InputError(f"{problem}; {advice or 'this machine shows no GPU or driver'}")
+        if advice:
+            say(f"This machine has an NVIDIA GPU that JAX does not see. To use it, {advice}.")
+    if backend == "gpu" and jax.process_count() > 1:
+        # Processes share the autotuning of GPU kernels, but only the first writes JAX's cache.
+        # If it found a program there that another lacks, that one would wait for it in vain.
+        jax.config.update("jax_enable_compilation_cache", False)
+        compilation_cache.reset_cache()
+
+
+def describe_devices() -> str:
+    """The devices of all processes, such as "4 x NVIDIA H100 80GB HBM3"."""
+    processes = f" in {jax.process_count()} processes" if jax.process_count() > 1 else ""
+    return f"{jax.device_count()} x {jax.devices()[0].device_kind}{processes}"
+
+
 def compiler_options() -> dict[str, str]:
+    """XLA's options for the networks' programs, to pass to `jax.jit`."""
     on_cpu = {
         # The order of operations that needs least memory is mostly also the fastest.
         "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
@@ -40,6 +91,8 @@ def _cache_compilations() -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+        # Otherwise a step with cuDNN's attention on several GPUs gets a new key in every run.
+        jax.config.update("jax_remove_custom_partitioning_ptr_from_cache_key", True)
 
 
 def _keep_freed_memory() -> None:
@@ -52,6 +105,6 @@ def _keep_freed_memory() -> None:
 
 
 def prepare_process() -> None:
-    """What the commands do first. It holds for the whole process, so no library call does it."""
+    """Keeps freed memory and compiled programs. Only commands call it, as it is process-wide."""
     _keep_freed_memory()
     _cache_compilations()

@@ -7,5 +7,5 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 need 2 $#
 
-# Naming the platform makes a missing driver an error, where JAX would use the CPU.
+# dcjax refuses to run on the CPU when JAX_PLATFORMS names an accelerator first.
 launch env CUDA_VISIBLE_DEVICES="$1" JAX_PLATFORMS=cuda,cpu dcjax train "${@:2}"

@@ -11,4 +11,4 @@ need 3 $#
 launch sbatch --job-name=dcjax --nodes="$1" --ntasks-per-node="$2" --gpus-per-node="$2" \
   --cpus-per-task="${CPUS_PER_GPU:-8}" --signal=TERM@180 --wrap \
   "$(quoted srun --kill-on-bad-exit --cpus-per-task="${CPUS_PER_GPU:-8}" \
-    dcjax train "${@:3}" --coordinator=auto)"
+    env JAX_PLATFORMS=cuda,cpu dcjax train "${@:3}" --coordinator=auto)"

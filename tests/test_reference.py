@@ -10,8 +10,9 @@ import safetensors.numpy
 from flax import traverse_util
 
 from dcjax.models.folder import variable_shapes
-from dcjax.models.torch_import import import_torch, torch_name
+from dcjax.models.torch_import import import_torch
 from dcjax.networks import NETWORKS
+from dcjax.networks.torch_weights import torch_name
 
 PARAMETERS = {
     "msg_chn": 363_971,

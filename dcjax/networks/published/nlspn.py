@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from dcjax.networks.base import Network, Prediction
+from dcjax.networks.base import Network, Prediction, Tree
 from dcjax.networks.losses import absolute, masked_mean
+from dcjax.networks.published.imagenet import imagenet_variables
 from dcjax.networks.published.propagation import Propagation
 from dcjax.networks.published.resnet import ResNetStage
 from dcjax.ops.convolution import TORCH_KERNEL_INIT, Conv
@@ -87,6 +88,10 @@ class Nlspn(Network):
         propagate = Propagation(self.legacy, self.preserve_input, name="prop_layer")
         depth = propagate(initial, head("gd", 64, 8), confidence, sparse)
         return Prediction(nn.relu(depth), (initial, confidence), x)
+
+    @nn.nowrap
+    def pretrained_variables(self, source: str) -> Tree:
+        return imagenet_variables(self, self.resnet, source)
 
     @nn.nowrap
     def loss(self, prediction: Prediction, truth: Array, epoch: Array) -> Array:
