@@ -172,7 +172,7 @@ def test_typed_calibrations_read_the_same(way, tmp_path):
         ("0.2], [0, 0, -1, -0.3]", "200], [0, 0, -1, -300]", "give metres"),
         ("[0, -1, 0, 0.2]", "[0, 1, 0, 0.2]", "rotation"),
         ("[0, 0, 0, 1]", "[0.2, 0, 0, 1]", "transposed"),
-        ("width", "p2", "p2 is unknown"),
+        ("width", "p2: 0\nwidth", "p2 is unknown"),
         ("distortion", "distorsion", "use distortion"),
         ("height: 1200", "width: 1200", "line 2: width is given twice"),
         ("height: 1200", "", "has no height"),

@@ -44,12 +44,15 @@ def scan_from_fields(fields: Fields) -> Scan:
         size = np.abs(x) + np.abs(y) + np.abs(z)
         returned = np.isfinite(size) & (size > 0)
 
-        def optional(names: tuple[str, ...], kind: type) -> np.ndarray | None:
-            found = (np.ravel(fields[name]) for name in names if name in fields)
-            return next((v[returned].astype(kind) for v in found if len(v) == len(x)), None)
+        def optional(names: tuple[str, ...], limit: float) -> np.ndarray | None:
+            # Some programs declare such a field and leave whatever was in memory in it.
+            found = (np.ravel(fields[name]).astype(float) for name in names if name in fields)
+            kept = (values[returned] for values in found if len(values) == len(x))
+            return next((values for values in kept if (np.abs(values) < limit).all()), None)
 
-        points = np.stack([x, y, z], 1).compress(returned, 0)
-        return Scan(points, optional(_RING_FIELDS, int), optional(_TIME_FIELDS, float))
+        ring, time = optional(_RING_FIELDS, 1024), optional(_TIME_FIELDS, 1e19)
+    points = np.stack([x, y, z], 1).compress(returned, 0)
+    return Scan(points, None if ring is None else ring.astype(int), time)
 
 
 def _check_xyz(names: Mapping[str, object] | tuple[str, ...]) -> None:

@@ -1,4 +1,7 @@
-"""`rig.json`: what a plain folder that `dcjax project` made says about its sensors."""
+"""Reads and writes `rig.json`, which describes the sensors behind a folder of projected frames.
+
+Version 2 adds what the user declared about the rig, such as `lidar_tilt`. Version 1 has none of it.
+"""
 
 import json
 from pathlib import Path
@@ -13,11 +16,11 @@ from dcjax.io.calibration import read_calibration
 from dcjax.io.depth import ENCODINGS
 from dcjax.io.files import read_versioned_json
 
-RIG_FILE, FORMAT_VERSION = "rig.json", 1
+RIG_FILE, FORMAT_VERSION = "rig.json", 2
 
 
 class RigFile(NamedTuple):
-    """The pinhole camera of the folder's images, its encoding, and the beams if they were found."""
+    """The calibration of the folder's images, its depth encoding, and the beams if known."""
 
     calibration: Calibration
     encoding: str
@@ -33,6 +36,7 @@ class RigFile(NamedTuple):
             "width": self.calibration.size[1],
             "intrinsics": self.calibration.intrinsics.tolist(),
             "lidar_to_camera": self.calibration.lidar_to_camera.tolist(),
+            **{key: value for key, value in self.calibration.declared._asdict().items() if value},
             "lidar": lidar,
         }
         lines = ",\n".join(f'  "{key}": {json.dumps(value)}' for key, value in entries.items())
@@ -40,7 +44,7 @@ class RigFile(NamedTuple):
 
 
 def read_rig(folder: Path, encoding: str = "") -> RigFile | None:
-    """The folder's rig, or None if it has no such file. It must not contradict an `encoding`."""
+    """Reads the folder's rig.json, if it has one. A given `encoding` must agree with it."""
     if not (path := folder / RIG_FILE).is_file():
         return None
     record, calibration = read_versioned_json(path, FORMAT_VERSION), read_calibration(path)
