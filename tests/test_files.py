@@ -29,14 +29,14 @@ def test_units(encoding, metres, tmp_path):
 
 @pytest.mark.parametrize("shape", [(2, 3), (2, 3, 3)])
 def test_a_preview_is_not_depth(shape, tmp_path):
-    with pytest.raises(InputError, match=r"preview\.png: holds uint8.*expects one 16-bit channel"):
-        dcjax.read_depth(stored(tmp_path / "preview.png", np.ones(shape, np.uint8)))
+    with pytest.raises(InputError, match=r"preview\.png: holds uint8.*is one 16-bit channel"):
+        dcjax.read_depth(stored(tmp_path / "preview.png", np.ones(shape, np.uint8)), "kitti")
 
 
 @pytest.mark.parametrize("value", [0, 200])
 def test_small_values_in_16_bits_are_depth(value, tmp_path):
     path = stored(tmp_path / "d.png", np.full((2, 3), value, np.uint16))
-    assert (dcjax.read_depth(path) == value / 256).all()
+    assert (dcjax.read_depth(path, "kitti") == value / 256).all()
 
 
 def test_the_sky_of_virtual_kitti_is_missing(tmp_path):

@@ -35,7 +35,7 @@ def memory_cap():
 
 READERS = {
     "image.png": dcjax.read_image,
-    "depth.png": dcjax.read_depth,
+    "depth.png": lambda path: dcjax.read_depth(path, "kitti"),
     "depth.npy": lambda path: dcjax.read_depth(path, "m"),
     "cloud.ply": dcjax.read_points,
     "cloud.npy": dcjax.read_points,

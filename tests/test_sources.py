@@ -10,25 +10,26 @@ from dcjax import InputError
 from dcjax.data.cache import CachedSource
 from dcjax.data.pipeline import Augmentation, batches, make_example, read_ahead
 from dcjax.data.source import Frame
-from dcjax.datasets.carla import open_carla
-from dcjax.datasets.folder import open_folder
-from dcjax.datasets.kitti import open_kitti
 from dcjax.datasets.registry import open_data
-from dcjax.datasets.vkitti import open_vkitti
+
+
+def dense(root, **settings):
+    return open_data(root, labels=True, dense=True, **settings)
 
 
 @pytest.mark.parametrize("apart", [False, True])
 def test_kitti_splits(apart, tmp_path, caplog):
     make_kitti(tmp_path, apart)
     sources = [
-        open_kitti(tmp_path, s, labels=True) for s in ("train", "val", "val_selection", "test")
+        open_data(tmp_path, split=s, layout="kitti", labels=True)
+        for s in ("train", "val", "val_selection", "test")
     ]
     assert [len(source) for source in sources] == [8, 4, 2, 2]
     assert [source[0].depth is not None for source in sources] == [True, True, True, False]
     assert sources[0][0].name == f"{DRIVE}/image_02/0000000005"
     np.testing.assert_array_equal(sources[0][0].rgb, street(5).rgb)
     np.testing.assert_allclose(sources[2][1].depth, street(1).depth, atol=1 / 256)
-    assert open_kitti(tmp_path, "train", labels=False)[0].depth is None
+    assert open_data(tmp_path, split="train", layout="kitti", labels=False)[0].depth is None
     assert not caplog.text
 
 
@@ -55,33 +56,36 @@ def test_kitti_pairs_by_drive_camera_and_frame(tmp_path, caplog):
 def test_a_missing_kitti_archive_is_named(gone, split, archive, tmp_path):
     shutil.rmtree(make_kitti(tmp_path, apart=True) / gone)
     with pytest.raises(InputError, match=archive):
-        open_kitti(tmp_path, split, labels=True)
+        open_data(tmp_path, split=split, layout="kitti", labels=True)
 
 
 def test_kitti_raw_may_be_elsewhere(tmp_path):
     root = make_kitti(tmp_path / "depth")
     shutil.move(root / "2011_09_26", tmp_path)
-    assert len(open_kitti(root, "val", labels=True, raw=tmp_path)) == 4
+    assert len(open_data(root, split="val", layout="kitti", labels=True, raw_root=tmp_path)) == 4
 
 
 def test_real_layouts(shared):
     data = shared / "data"
-    sizes = {s: open_kitti(data / "kitti", s, labels=False)[0].rgb.shape for s in ("train", "test")}
+    sizes = {
+        s: open_data(data / "kitti", split=s, layout="kitti", labels=False)[0].rgb.shape
+        for s in ("train", "test")
+    }
     assert sizes == {"train": (375, 1242, 3), "test": (352, 1216, 3)}
-    assert len(open_folder(data / "kitti_unlabelled", "kitti", labels=False)) == 78
+    assert len(open_data(data / "kitti_unlabelled", encoding="kitti", labels=False)) == 78
 
 
 @pytest.mark.parametrize("layout", [{"version": 1}, {}, {"apart": True}])
 def test_virtual_kitti_leaves_out_the_validation_clone(layout, tmp_path):
-    source = open_vkitti(make_vkitti(tmp_path, **layout))
-    assert (len(source), len(open_vkitti(tmp_path, scene20=True))) == (2, 4)
+    source = dense(make_vkitti(tmp_path, **layout))
+    assert (len(source), len(dense(tmp_path, scene20=True))) == (2, 4)
     np.testing.assert_allclose(source[1].depth, street(2).depth, atol=0.01)
 
 
 def test_a_missing_virtual_kitti_archive_is_named(tmp_path):
     shutil.rmtree(make_vkitti(tmp_path, apart=True) / "vkitti_2.0.3_depth")
     with pytest.raises(InputError, match=r"unpack vkitti_2\.0\.3_depth\.tar here"):
-        open_vkitti(tmp_path)
+        dense(tmp_path)
 
 
 def test_real_virtual_kitti(shared, tmp_path):
@@ -90,18 +94,18 @@ def test_real_virtual_kitti(shared, tmp_path):
         folder.mkdir(parents=True)
         for path in (shared / "data" / "formats" / "vkitti2").glob(f"{kind}_*"):
             shutil.copy(path, folder)
-    assert open_vkitti(tmp_path)[0].depth[300, 600] == np.float32(10.33)
+    assert dense(tmp_path)[0].depth[300, 600] == np.float32(10.33)
 
 
 @pytest.mark.parametrize(
     "pattern", ["a/episode_1/{view}/{number}.png", "episode_1/{view}_{number}.png"]
 )
 def test_carla(pattern, tmp_path):
-    source = open_carla(make_carla(tmp_path, pattern))
+    source = dense(make_carla(tmp_path, pattern))
     assert [frame.lidar_view.mount[0] for frame in source] == [0.06, -0.48] * 2
     np.testing.assert_allclose(source[2].lidar_view.depth, street(1).depth, atol=1e-4)
     with pytest.raises(InputError, match="SynthProj's val zips"):
-        open_carla(tmp_path, "val")
+        dense(tmp_path, split="val")
 
 
 def test_carla_is_cropped_to_the_middle(tmp_path):
@@ -109,7 +113,7 @@ def test_carla_is_cropped_to_the_middle(tmp_path):
     for view in ("CentralRGB", "CentralDepth", "LidDepth"):
         array = np.zeros((1392, 1392, 3), np.uint8) if "RGB" in view else rows
         save(tmp_path / "episode" / f"{view}.png", array, "carla")
-    frame = open_carla(tmp_path)[0]
+    frame = dense(tmp_path)[0]
     assert frame.rgb.shape == (352, 1216, 3)
     assert frame.depth[[-256, -1], 0] == pytest.approx([617 / 2, 872 / 2], abs=1e-3)
     assert frame.intrinsics[:2].tolist() == [[696, 0, 607.5], [0, 696, 175.5]]
@@ -120,7 +124,7 @@ def test_files_pair_by_name_and_leftovers_are_reported(tmp_path, caplog):
         save(tmp_path / "rgb" / f"{number}.png", np.full((2, 2, 3), number, np.uint8))
         if 5 <= number < 15 and number != 9:
             save(tmp_path / "sparse" / f"{number}.png", np.full((2, 2), float(number)))
-    frames = list(open_folder(tmp_path, "kitti", labels=True))
+    frames = list(open_data(tmp_path, encoding="kitti", labels=True))
     assert len(frames) == 9
     assert all(f.rgb[0, 0, 0] == f.sparse[0, 0] == int(f.name) and f.depth is None for f in frames)
     assert "11 files have no partner" in caplog.text
@@ -128,32 +132,32 @@ def test_files_pair_by_name_and_leftovers_are_reported(tmp_path, caplog):
 
 def test_folders_as_people_fill_them(tmp_path, caplog):
     root = make_folder(tmp_path / "Fahrt [1] ü")
-    clean = list(open_folder(root, "kitti", labels=True))
+    clean = list(open_data(root, encoding="kitti", labels=True))
     for litter in ("Thumbs.db", ".DS_Store", "._00.png", "notes.txt"):
         (root / "rgb" / litter).write_text("x")
     (root / "rgb" / "01.png").rename(root / "rgb" / "01.PNG")
     (root / "rgb").rename(root / "RGB")
-    assert same(list(open_folder(root, "kitti", labels=True)), clean)
+    assert same(list(open_data(root, encoding="kitti", labels=True)), clean)
     assert not caplog.text
     shutil.copy(root / "RGB" / "00.png", root / "RGB" / "00.jpg")
     with pytest.raises(InputError, match="are one frame"):
-        open_folder(root, "kitti", labels=True)
+        open_data(root, encoding="kitti", labels=True)
 
 
 def test_a_folder_must_be_told_its_encoding(trees):
     with pytest.raises(InputError, match="set the encoding"):
-        open_folder(trees["folder"], "", labels=True)
+        open_data(trees["folder"], encoding="", labels=True)
 
 
 def test_different_sizes_are_an_error_with_both(tmp_path):
     save(make_folder(tmp_path) / "rgb" / "00.png", np.zeros((20, 30, 3), np.uint8))
-    with pytest.raises(InputError, match=r"00\.png is 40x80, but .*00\.png is 20x30"):
-        open_folder(tmp_path, "kitti", labels=True)[0]
+    with pytest.raises(InputError, match=r"00\.png is 40x80, but .*00\.png is 20x30; their prop"):
+        open_data(tmp_path, encoding="kitti", labels=True)[0]
 
 
 @pytest.mark.parametrize("budget", [0, 20_000, 10**9])
 def test_the_cache_changes_nothing(budget, trees):
-    source = open_carla(trees["carla"])
+    source = dense(trees["carla"])
     cached = CachedSource(source, budget)
     assert same([*cached, *cached], [*source, *source])
 
@@ -181,7 +185,9 @@ def test_rotation_turns_image_and_depth_alike(rng):
 
 
 def test_batches_depend_only_on_seed_and_step(trees):
-    kitti = open_kitti(trees["kitti"], "train", labels=True)  # Drives of two sizes.
+    kitti = open_data(
+        trees["kitti"], split="train", layout="kitti", labels=True
+    )  # Drives of two sizes.
 
     def read(seed, start, threads):
         dataset = batches({"source": kitti, "target": kitti}, Augmentation((32, 64)), 3, seed)

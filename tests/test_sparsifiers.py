@@ -8,7 +8,7 @@ from dcjax.data import sparsifiers
 from dcjax.data.pipeline import Augmentation, batches
 from dcjax.data.source import Frame, LidarView
 from dcjax.data.sparsifiers import SparsifiedSource, Sparsifier
-from dcjax.datasets.kitti import open_kitti
+from dcjax.datasets.registry import open_data
 from dcjax.geometry.parallax import imagine_lidar_view
 from dcjax.geometry.projection import lift, move_points, pinhole, project
 from dcjax.simulator.lidar import LIDARS
@@ -96,7 +96,7 @@ def test_what_a_sparsifier_lacks_is_named(rng):
 
 
 def test_masks_are_those_of_the_left_camera_of_each_drive(trees, rng):
-    kitti = open_kitti(trees["kitti"], "train", labels=False)
+    kitti = open_data(trees["kitti"], split="train", layout="kitti", labels=False)
     pattern = sparsifiers.borrowed_masks(kitti)
     counts = {int(pattern(street(0), rng).sum()) for _ in range(40)}
     assert counts == {int((f.sparse > 0).sum()) for f in kitti if "image_02" in f.name}

@@ -4,7 +4,14 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dcjax.cli.options import ENCODING_HELP, SPLITS, add_own_network, own_network
+from dcjax.cli.options import (
+    SPLITS,
+    add_data_set,
+    add_own_network,
+    add_reading,
+    data_settings,
+    own_network,
+)
 from dcjax.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,9 +31,9 @@ def register(commands: Any) -> None:
         "model", help="bundled, a run or model folder, ip_basic, linear, or a folder of predictions"
     )
     add("data", help="KITTI, NYUv2, or a folder with rgb/, sparse/ and depth/")
-    add("--split", choices=SPLITS, help="of KITTI")
-    add("--raw-root", default="", help="where KITTI raw is, if not in DATA")
-    add("--encoding", default="", help=ENCODING_HELP)
+    add("--split", choices=SPLITS, help="which split of a data set (default: val_selection)")
+    add_reading(parser)
+    add_data_set(parser)
     add(
         "--nyu",
         nargs="?",
@@ -35,11 +42,20 @@ def register(commands: Any) -> None:
         metavar="POINTS",
         help="score dense data by NYUv2's protocol (500 points), beside linear interpolation",
     )
-    add("--proxy", action="store_true", help="without labels: score on withheld input points")
-    add("--no-images", action="store_true", help="use flat grey in place of the images")
-    add("--prediction-encoding", help="of saved predictions (default: that of DATA)")
-    add("--confidence", type=Path, help="a folder of confidences for saved predictions")
-    add("--refine", type=Path, metavar="IMAGE", help="refine confidence with this source's style")
+    add("--proxy", action="store_true", help="score without labels, on withheld input points")
+    add(
+        "--as-published",
+        action="store_true",
+        help="score the network's own output, without the rule that keeps measured pixels",
+    )
+    add("--prediction-encoding", help="the encoding of saved predictions (default: DATA's)")
+    add("--confidence", type=Path, help="a folder of confidence maps for saved predictions")
+    add(
+        "--refine",
+        type=Path,
+        metavar="IMAGE",
+        help="refine the confidence by a second pass in the style of this source-domain image",
+    )
     add_own_network(parser)
     add("--json", type=Path, metavar="FILE", help="write the scores here, in metres")
     add("--plot", type=Path, metavar="SVG", help="write the sparsification curves here")
@@ -57,17 +73,18 @@ def _predictor(options: argparse.Namespace, data_encoding: str) -> "Predictor":
     path = Path(options.model).expanduser()
     if options.confidence and (options.model in BASELINES or is_model_or_run(path)):
         raise InputError("--confidence goes with a folder of predictions, not with a model")
-    if not is_model_or_run(path):
-        if options.refine:
-            raise InputError("--refine needs a trained model")
-        if options.model in BASELINES:
-            return BASELINES[options.model].predict
-        encoding = options.prediction_encoding
-        return saved_predictions(
-            path, data_encoding if encoding is None else encoding, options.confidence
-        )
-    model = load_trained(path, own_network(options.config))
-    return (model.refined(read_image(options.refine)) if options.refine else model).predict
+    if is_model_or_run(path):
+        model = load_trained(path, own_network(options.config))
+        model = model.as_published() if options.as_published else model
+        return (model.refined(read_image(options.refine)) if options.refine else model).predict
+    if options.refine:
+        raise InputError("--refine needs a trained model")
+    if options.model in BASELINES:
+        return BASELINES[options.model].predict
+    if options.proxy:
+        raise InputError("--proxy needs a model: saved predictions have seen the withheld points")
+    encoding, resize = options.prediction_encoding or "", options.resize_depth
+    return saved_predictions(path, encoding, options.confidence, resize, data_encoding)
 
 
 def _check_outputs(options: argparse.Namespace) -> None:
@@ -94,24 +111,23 @@ def run(options: argparse.Namespace) -> None:
     from dcjax.config import base_config
     from dcjax.console import say
     from dcjax.data.withheld import ProxySource
-    from dcjax.datasets.file_source import rig_of
     from dcjax.evaluation import tables
     from dcjax.evaluation.evaluate import evaluate
     from dcjax.evaluation.predictions import write_submission
+    from dcjax.evaluation.proxy import compare
     from dcjax.io.files import write_atomically, write_json
     from dcjax.models.baselines import BASELINES
     from dcjax.workflows.sources import open_files, with_fixed_points
 
     data = base_config().data.eval
-    data.update(root=options.data, raw_root=options.raw_root, encoding=options.encoding)
-    data.images = not options.no_images
-    data.split = options.split or ("test" if options.submission else data.split)
+    options.split = options.split or ("test" if options.submission else data.split)
+    data.update(root=options.data, **data_settings(options))
     if options.nyu:
         data.sparsifier.update(pattern="nyu", points=options.nyu)
     files = open_files(data, labels=not (options.submission or options.proxy))
     source, predict = with_fixed_points(files, data, True), _predictor(options, files.encoding)
     if options.proxy:
-        source = ProxySource(source, rig_of(files))
+        source = ProxySource(source, files.rig_file).checked()
 
     if options.submission:
         write_submission(predict, source, options.submission)
@@ -121,14 +137,18 @@ def run(options: argparse.Namespace) -> None:
         return
 
     scores, curves = evaluate(predict, source, by_range=options.proxy)
-    yardstick = BASELINES["linear" if options.nyu else "ip_basic"]
-    results = {yardstick.title: scores}
-    if predict != yardstick.predict:
+    baseline = BASELINES["linear" if options.nyu else "ip_basic"]
+    results = {baseline.title: scores}
+    if predict != baseline.predict:
         results = {
-            yardstick.title: evaluate(yardstick.predict, source, by_range=options.proxy).scores
+            baseline.title: evaluate(baseline.predict, source, by_range=options.proxy).scores
         }
         results[options.model] = scores
-    tables.print_results(results, proxy=options.proxy, ranking=True)
+    verdict = compare(results) if options.proxy and len(results) == 2 else None
+    if not verdict or verdict.better:  # A table would suggest an order that is not known.
+        tables.print_results(results, proxy=options.proxy, ranking=True)
+    if verdict:
+        print(verdict.text)
     if options.json:
         write_json(options.json, results)
     if options.plot:

@@ -4,7 +4,7 @@ import argparse
 import json
 from typing import Any
 
-from dcjax.cli.options import ENCODING_HELP, SPLITS
+from dcjax.cli.options import SPLITS, add_data_set, add_reading, data_settings
 from dcjax.errors import InputError
 
 
@@ -16,19 +16,23 @@ def register(commands: Any) -> None:
     )
     add = parser.add_argument
     add("data", help="a plain folder, or a data set as downloaded")
-    add("--encoding", default="", help=ENCODING_HELP)
-    add("--split", choices=SPLITS, default="train", help="of a data set (default: train)")
+    add_reading(parser)
+    add_data_set(parser)
+    add(
+        "--split",
+        choices=SPLITS,
+        default="train",
+        help="which split of a data set (default: train)",
+    )
     add("--sample", type=int, default=0, metavar="N", help="read only N frames, evenly spread")
-    add("--json", action="store_true", help="print JSON, with whole lists")
+    add("--json", action="store_true", help="print JSON, in which no list is shortened")
     parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:
     from dcjax.workflows.inspect import inspect, summary_text
 
-    summary = inspect(
-        options.data, encoding=options.encoding, split=options.split, sample=options.sample
-    )
+    summary = inspect(options.data, sample=options.sample, **data_settings(options))
     print(json.dumps(summary, indent=2) if options.json else summary_text(summary))
     if summary["broken"]:
         raise InputError(f"{options.data}: {len(summary['broken'])} frame(s) are broken")

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from dcjax.cli.options import ENCODING_HELP, SPLITS, changed_config
+from dcjax.cli.options import SPLITS, add_data_set, add_reading, changed_config, data_settings
 from dcjax.errors import InputError
 
 
@@ -11,19 +11,27 @@ def register(commands: Any) -> None:
     parser = commands.add_parser(
         "pack",
         help="store frames so that training reads them faster",
-        description="Writes frames as ArrayRecord shards, which can stand wherever they could.",
+        description="Writes frames as ArrayRecord shards, which can then replace DATA.",
         allow_abbrev=False,
     )
     add = parser.add_argument
     add("data", nargs="?", help="a plain folder or a data set")
-    add("--out", required=True, help="a new folder")
-    add("--split", choices=SPLITS, default="train", help="of a data set (default: train)")
-    add("--encoding", default="", help=ENCODING_HELP)
-    add("--layout", default="auto", help="if the folder holds several data sets: kitti, carla, ...")
-    add("--raw-root", default="", help="where KITTI raw is, if not in DATA")
-    add("--no-images", action="store_true", help="use flat grey in place of the images")
-    add("--scene20", action="store_true", help="keep Virtual KITTI's clone of a validation drive")
-    add("--simulate", metavar="CONFIG", help="in place of DATA: this config's simulated source")
+    add("--out", required=True, help="the folder to write, which must be new or empty")
+    add(
+        "--split",
+        choices=SPLITS,
+        default="train",
+        help="which split of a data set (default: train)",
+    )
+    add_reading(parser)
+    add_data_set(parser)
+    add("--layout", default="auto", help="which data set, if DATA holds several: kitti, ...")
+    add(
+        "--scene20",
+        action="store_true",
+        help="keep Virtual KITTI's copy of a KITTI validation drive",
+    )
+    add("--simulate", metavar="CONFIG", help="pack this config's simulated source instead of DATA")
     parser.set_defaults(run=run, settings=[])
 
 
@@ -35,9 +43,7 @@ def run(options: argparse.Namespace) -> None:
     if options.data:
         if options.settings:
             raise InputError(f"cannot read {options.settings[0]!r}")
-        names = "split", "encoding", "layout", "raw_root", "scene20"
-        settings = {name: getattr(options, name) for name in names}
-        count = pack(options.data, options.out, images=not options.no_images, **settings)
+        count = pack(options.data, options.out, **data_settings(options))
     else:
         from dcjax.config.checks import check
         from dcjax.workflows.sources import simulated

@@ -1,1 +1,1 @@
-"""Files, data sets and the batches made from them. Nothing here imports JAX."""
+"""Frames, the sources that give them, and the batches made from them."""

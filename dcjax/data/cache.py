@@ -2,26 +2,24 @@
 
 import numpy as np
 
-from dcjax.data.source import Frame, Source
+from dcjax.data.source import DerivedSource, Frame, Source
 from dcjax.data.sparse_maps import Arrays, expand, shrink
 
 
-class CachedSource:
-    """The frames of `source`, of which the first `budget` bytes to be read are kept."""
+class CachedSource(DerivedSource):
+    """The frames of `source`. Those that are read first are kept, up to `budget` bytes."""
 
     def __init__(self, source: Source, budget: int) -> None:
-        self._source, self._budget = source, budget
+        super().__init__(source)
+        self._budget = budget
         self._frames: dict[int, tuple[Frame, list[Arrays]]] = {}
-
-    def __len__(self) -> int:
-        return len(self._source)
 
     def __getitem__(self, index: int) -> Frame:
         if index in self._frames:
             rest, maps = self._frames[index]
             sparse, *label = map(expand, maps)
             return rest._replace(sparse=sparse, depth=label[0] if label else None)
-        frame = self._source[index]
+        frame = self.source[index]
         if self._budget > 0:
             maps = [shrink(depth) for depth in (frame.sparse, frame.depth) if depth is not None]
             kept = [frame.rgb, *(array for arrays in maps for array in arrays.values())]
@@ -30,6 +28,3 @@ class CachedSource:
                 self._budget -= array.nbytes
             self._frames[index] = frame._replace(sparse=np.empty(0), depth=None), maps
         return frame
-
-    def fingerprint(self) -> str:
-        return self._source.fingerprint()

@@ -26,10 +26,10 @@ class Augmentation:
     """How a training example is cut from a frame.
 
     Attributes:
-        crop: Height and width.
+        crop: The height and width of an example.
         rows: Crops come from this many rows at the bottom, where a LiDAR has points; 0 for all.
         flip: Whether to mirror half of the examples.
-        sparsifier: Draws the source's input afresh for every example.
+        sparsifier: Draws new input points from the label for every example of the source.
         rotation: Turns each example by up to this many degrees, either way.
         zoom: Enlarges each example by a factor in this range, and divides its depth by the same.
         jitter: Scales brightness, contrast and saturation by up to this share, either way.
@@ -85,7 +85,7 @@ def _warp(
 
 
 def make_example(frame: Frame, rng: Rng, augmentation: Augmentation, labelled: bool) -> Arrays:
-    """One crop and flip for all of a frame's arrays. Without `labelled` there is no label field."""
+    """Crops and augments a frame's arrays alike. The label is included only with `labelled`."""
     (height, width), crop = frame.sparse.shape, augmentation.crop
     if height < crop[0] or width < crop[1]:
         raise InputError(
@@ -135,7 +135,7 @@ def batches(
 ) -> grain.MapDataset[Batch]:
     """An endless data set whose element i is the batch of step i.
 
-    Each domain is shuffled anew in each of its own epochs, whichever others there are. With
+    Each domain is shuffled anew in each of its own epochs, independently of the others. With
     `rows`, only those examples of each batch are read.
     """
 

@@ -159,6 +159,3 @@ class DerivedSource(Source):
     @property
     def rig_file(self) -> RigFile | None:
         return self.source.rig_file
-
-
-ListedSource = Source

@@ -1,4 +1,4 @@
-"""Depth maps in less room: a sparse one as its points."""
+"""Stores a sparse depth map as a list of its points, to save memory."""
 
 import numpy as np
 

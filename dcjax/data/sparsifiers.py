@@ -7,12 +7,11 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
-from dcjax.data.source import Frame, LidarView, Source
-from dcjax.datasets.file_source import FileSource
-from dcjax.errors import InputError
+from dcjax.data.source import DerivedSource, Frame, LidarView, Source
 from dcjax.geometry.parallax import imagine_lidar_view, to_camera
 from dcjax.geometry.projection import centre_crop, pinhole, project
 from dcjax.geometry.scan_lines import Lidar
+from dcjax.io.settings import MissingSettingError
 from dcjax.simulator.lidar import pulse_directions, with_tolerances
 from dcjax.simulator.parts import Rng
 
@@ -23,19 +22,24 @@ ARTEFACTS = "none", "lidar_view", "imagined"
 
 def _intrinsics(frame: Frame) -> np.ndarray:
     if frame.intrinsics is None:
-        raise InputError(f"frame {frame.name} has no intrinsics; set the sparsifier's focal length")
+        focal = frame.sparse.shape[1] / 2
+        cause = (
+            f"frame {frame.name} has no intrinsics, so the sparsifier needs its focal length, "
+            f"which is {focal:g} pixels if its field of view is 90 degrees (CARLA's default)"
+        )
+        raise MissingSettingError(cause, "sparsifier.focal", focal, "PIXELS")
     return frame.intrinsics
 
 
 def borrowed_masks(mask_source: Source) -> Pattern:
-    """Where another source's frames have points, centred on the frame.
+    """The pixels at which a random frame of another source has points, centred on the frame.
 
-    As in SynthProj, each folder (a KITTI drive) is equally likely, and of KITTI's two cameras only
-    the left lends, since it is nearly at the LiDAR.
+    Of recorded points, as in SynthProj, each folder (a KITTI drive) is equally likely, and of
+    KITTI's two cameras only the left is used, since it is nearly at the LiDAR.
     """
     groups = [np.arange(len(mask_source))]
-    if isinstance(mask_source, FileSource):
-        folders = [files.name.rpartition("/")[0] for files in mask_source.frames]
+    if mask_source.stores_points:
+        folders = [name.rpartition("/")[0] for name in mask_source.catalogue()]
         left = [i for i, folder in enumerate(folders) if not folder.endswith("/image_03")]
         ordered = sorted(left or range(len(folders)), key=folders.__getitem__)
         groups = [
@@ -44,13 +48,13 @@ def borrowed_masks(mask_source: Source) -> Pattern:
 
     def pattern(frame: Frame, rng: Rng) -> np.ndarray:
         group = groups[rng.integers(len(groups))]
-        return centre_crop(mask_source[int(rng.choice(group))].sparse > 0, frame.sparse.shape)
+        return centre_crop(mask_source.points(int(rng.choice(group))) > 0, frame.sparse.shape)
 
     return pattern
 
 
 def beams(lidar: Lidar) -> Pattern:
-    """Where the pulses of a level, spinning LiDAR go."""
+    """The pixels that the pulses of a level, spinning LiDAR hit."""
 
     def pattern(frame: Frame, rng: Rng) -> np.ndarray:
         directions = pulse_directions(with_tolerances(lidar, rng), 80, rng).reshape(3, -1).T
@@ -64,7 +68,7 @@ def beams(lidar: Lidar) -> Pattern:
 def random_points(count: int) -> Pattern:
     """`count` different labelled pixels, or all if there are fewer.
 
-    Every pixel draws a lot, so the choice does not depend on the labels of those passed over.
+    Every pixel gets a random rank, so the choice does not depend on the labels of the others.
     """
 
     def pattern(frame: Frame, rng: Rng) -> np.ndarray:
@@ -86,10 +90,10 @@ class Sparsifier:
             LiDAR and moves those points into the image, as SynthProj does. "imagined" does so
             with a view made from the label, for a source that has none.
         mounts: For "imagined", the LiDAR's positions to draw from (right, up, ahead; metres).
-        focal: In pixels, for frames without intrinsics.
+        focal: The focal length in pixels, for frames without intrinsics.
         max_range: Drops points beyond this many metres, and labels a tenth further; 0 for none.
         label_window: Drops labels without a point in a square this wide; 0 for none.
-        resize: What happens to the dense frame before any of this, or None.
+        resize: A function that is applied to the dense frame first, or None.
     """
 
     pattern: Pattern
@@ -104,15 +108,14 @@ class Sparsifier:
         mask, depth = self.pattern(frame, rng), frame.label_map()
         if self.artefacts == "none":
             return depth * mask
-        intrinsics, view = _intrinsics(frame), frame.lidar_view
+        view = frame.lidar_view
         if self.artefacts == "imagined":
             mount = self.mounts[int(rng.integers(len(self.mounts)))]
-            view = LidarView(imagine_lidar_view(depth, intrinsics, mount), mount)
+            view = LidarView(imagine_lidar_view(depth, _intrinsics(frame), mount), mount)
         if view is None:
-            raise InputError(
-                f"frame {frame.name} has no view from the LiDAR; use artefacts=imagined"
-            )
-        sparse = to_camera(view.depth * mask, intrinsics, view.mount)
+            cause = f"frame {frame.name} has no view from the LiDAR; one can be made from its label"
+            raise MissingSettingError(cause, "sparsifier.artefacts", "imagined")
+        sparse = to_camera(view.depth * mask, _intrinsics(frame), view.mount)
         if self.artefacts == "imagined":
             # Twice moved and rounded, a visible point is a little off its surface. Put it back.
             sparse = np.where(np.abs(sparse - depth) < 0.1 * sparse, depth, sparse)
@@ -137,22 +140,18 @@ class Sparsifier:
 
 
 @dataclasses.dataclass(frozen=True)
-class SparsifiedSource:
+class SparsifiedSource(DerivedSource):
     """A dense source with one fixed draw of points per frame, for scoring or as a target.
 
-    Drawing again and again would reveal the labels, of which there are none without `labels`.
+    Repeated draws would reveal the dense depth. The frames keep it only if `labels` is set.
     """
 
-    source: Source
     sparsifier: Sparsifier
     labels: bool
-
-    def __len__(self) -> int:
-        return len(self.source)
 
     def __getitem__(self, index: int) -> Frame:
         frame = self.sparsifier(self.source[index], np.random.default_rng(range(len(self))[index]))
         return frame if self.labels else frame._replace(depth=None)
 
-    def fingerprint(self) -> str:
-        return self.source.fingerprint()
+    def catalogue(self) -> dict[str, bool]:
+        return dict.fromkeys(self.source.catalogue(), self.labels)

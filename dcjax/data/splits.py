@@ -6,7 +6,9 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 
-from dcjax.data.source import Frame, Source
+import numpy as np
+
+from dcjax.data.source import DerivedSource, Frame, FrameFiles, Source
 
 # The part of a frame's name that tells the cameras of KITTI, Virtual KITTI and CARLA apart.
 _CAMERA = re.compile(r"/(image_0[23]|Camera_[01])(?=/)|_image_0[23]$|/(Central|Right)$")
@@ -15,7 +17,7 @@ _COUNTER = re.compile(r"(?<![A-Za-z\d])\d+([._:T -]\d+)*\D*$|\d+\D*$")
 
 
 def instant(name: str) -> str:
-    """What the frames of a stereo pair share. Either one's label would give away the other's."""
+    """A frame's name without its camera. In a stereo pair, either label reveals the other."""
     return _CAMERA.sub("", name)
 
 
@@ -25,7 +27,7 @@ def sequence(name: str) -> str:
 
 
 def recordings(names: Sequence[str]) -> list[str]:
-    """Each frame's folder, or without one its name up to the count: drive7_ of drive7_0031."""
+    """Each frame's recording: its folder, or else its name's start (drive7_ of drive7_0031)."""
     starts = [_COUNTER.sub("", instant(name), count=1) for name in names]
     # If hardly any frames start alike, their names say nothing of recordings.
     telling = 3 * len(set(starts)) <= len(names)
@@ -42,7 +44,7 @@ def held_out(names: Sequence[str], share: float) -> tuple[list[int], list[int]]:
     for position, name in enumerate(recordings(names)):
         groups[name].append(position)
     wanted, held = max(1, round(share * len(names))), list[int]()
-    for _, positions in sorted(groups.items(), key=lambda item: _lot(item[0], 0)):
+    for _, positions in sorted(groups.items(), key=lambda item: _rank(item[0], 0)):
         if len(held) < wanted and len(held) + len(positions) <= min(1.5 * wanted, len(names) - 1):
             held += positions
     unused: set[int] = set()
@@ -60,7 +62,7 @@ def _in_time(name: str) -> list[float]:
     return [float(number) for number in re.findall(r"\d+(?:\.\d+)?", instant(name))]
 
 
-def _lot(name: str, seed: int) -> bytes:
+def _rank(name: str, seed: int) -> bytes:
     return hashlib.sha256(repr((seed, name)).encode()).digest()
 
 
@@ -71,13 +73,13 @@ def few_shot_split(
 
     Args:
         catalogue: A source's frames, in order.
-        shots: Instants to keep of each sequence.
-        fraction: Without `shots`, the share of all instants to keep; at least one.
-        seed: Ranks each instant by its name alone. So a smaller split lies within a larger one,
+        shots: The number of frames to keep in each sequence. A stereo pair counts as one.
+        fraction: Without `shots`, the share of all frames to keep; at least one is kept.
+        seed: Ranks each frame by its name alone. So a smaller split lies within a larger one,
             and removing a file changes at most one other choice.
     """
     labelled = {instant(name) for name, has_label in catalogue.items() if has_label}
-    ranked = sorted(labelled, key=lambda name: _lot(name, seed))
+    ranked = sorted(labelled, key=lambda name: _rank(name, seed))
     if shots:
         by_sequence = collections.defaultdict(list)
         for name in ranked:
@@ -89,10 +91,9 @@ def few_shot_split(
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Subset:
+class Subset(DerivedSource):
     """The frames of `source` at `positions`."""
 
-    source: Source
     positions: Sequence[int]
 
     def __len__(self) -> int:
@@ -101,13 +102,27 @@ class Subset:
     def __getitem__(self, index: int) -> Frame:
         return self.source[self.positions[index]]
 
+    def points(self, index: int) -> np.ndarray:
+        return self.source.points(self.positions[index])
+
+    def files(self, index: int) -> FrameFiles | None:
+        return self.source.files(self.positions[index])
+
+    def catalogue(self) -> dict[str, bool]:
+        entries = list(self.source.catalogue().items())
+        return dict(entries[position] for position in self.positions)
+
+    @property
+    def stores_points(self) -> bool:
+        return self.source.stores_points
+
     def fingerprint(self) -> str:
         both = f"{self.source.fingerprint()} {list(self.positions)}"
         return hashlib.sha256(both.encode()).hexdigest()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Joined:
+class Joined(Source):
     """The frames of `first`, then those of `second`."""
 
     first: Source

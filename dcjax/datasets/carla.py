@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dcjax.data.source import Frame, LidarView
 from dcjax.datasets.file_source import FileSource, check_same_size, list_files, pair
+from dcjax.datasets.layout import Layout, Request, holds
 from dcjax.errors import InputError
 from dcjax.geometry.projection import centre_crop, pinhole
 from dcjax.io.depth import read_depth
@@ -49,18 +50,13 @@ def _split_folder(root: Path, split: str) -> Path:
     return root
 
 
-def is_carla(root: Path) -> bool:
-    patterns = "Data/Carla", "Carla", "*episode*", "train/*episode*", "validation/*episode*"
-    return any(any(root.glob(pattern)) for pattern in patterns)
-
-
-def open_carla(root: Path, split: str = "train") -> CarlaSource:
-    """Opens `train/` or `validation/`, or `root` itself if it has neither.
+def _open(request: Request) -> CarlaSource:
+    """Opens `train/` or `validation/`, or the root itself if it has neither.
 
     A frame's files differ only in the words CentralRGB, CentralDepth, RightRGB, RightDepth and
     LidDepth, wherever in the path those stand.
     """
-    folder = _split_folder(root, split)
+    folder = _split_folder(request.root, split := request.split)
     files = list_files(folder, IMAGE_SUFFIXES)
 
     def views(word: str) -> dict[str, str]:
@@ -82,3 +78,10 @@ def open_carla(root: Path, split: str = "train") -> CarlaSource:
         for kind in ("RGB", "Depth")
     )
     return CarlaSource(pair(folder, rgb, None, depth), "carla", lidar_views=lidar_views)
+
+
+LAYOUT = Layout(
+    "SynthProj's CARLA zips, linked from https://github.com/alopezgit/project-adapt",
+    holds("Data/Carla", "Carla", "*episode*", "train/*episode*", "validation/*episode*"),
+    _open,
+)

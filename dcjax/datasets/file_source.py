@@ -1,32 +1,26 @@
 """A source that reads each frame from files, and the pairing of those files."""
 
 import dataclasses
+import functools
 import hashlib
 import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
+import cv2
 import numpy as np
 
-from dcjax.data.source import Frame
+from dcjax.data.source import Frame, FrameFiles, Source, spread_over  # noqa: F401
 from dcjax.errors import InputError
+from dcjax.geometry.projection import move_points, resizing
 from dcjax.io.depth import read_depth
-from dcjax.io.images import read_image
+from dcjax.io.images import ImageSeries
 from dcjax.io.rig_file import RIG_FILE, RigFile
+from dcjax.io.settings import MissingSettingError
 
 _log = logging.getLogger(__name__)
 GREY = 128
-
-
-class FrameFiles(NamedTuple):
-    """Paths, of which `sparse` or `depth` must be given."""
-
-    name: str
-    rgb: str | None
-    sparse: str | None
-    depth: str | None
 
 
 class Paired(list[FrameFiles]):
@@ -35,71 +29,113 @@ class Paired(list[FrameFiles]):
     unpaired: Sequence[str] = ()
 
 
-def spread_over(length: int, count: int) -> list[int]:
-    """Up to `count` positions below `length`, evenly from the first to the last."""
-    return sorted({*np.linspace(0, length - 1, min(count, length), dtype=int).tolist()})
-
-
 def grey_image(size: tuple[int, ...]) -> np.ndarray:
     return np.full((*size, 3), GREY, np.uint8)
 
 
 def check_same_size(arrays: Mapping[str, np.ndarray]) -> None:
-    """Refuses arrays, by the names of their files, that differ in height or width."""
+    """Refuses arrays that differ in height or width. The keys are the names of their files."""
     sizes = {"x".join(map(str, array.shape[:2])): path for path, array in arrays.items()}
     if len(sizes) > 1:
         raise InputError(", but ".join(f"{path} is {size}" for size, path in sizes.items()))
 
 
+def fit_depth(
+    depth: np.ndarray, path: str, image: np.ndarray, image_path: str, resize: bool, dense: bool
+) -> np.ndarray:
+    """A depth map at its image's size. One of another size is refused unless `resize` is set.
+
+    Each measurement moves to one pixel, so none is invented and no two are blended. With `dense`,
+    each pixel takes the nearest measurement instead.
+    """
+    size = image.shape[0], image.shape[1]
+    if depth.shape == size:
+        return depth
+    cause = "{} is {}x{}, but {} is {}x{}".format(path, *depth.shape, image_path, *size)
+    down, across = np.divide(size, depth.shape)
+    if abs(np.log(down / across)) > 0.005 + 1 / min(*size, *depth.shape):  # More than rounding.
+        raise InputError(f"{cause}; their proportions differ, so they do not show the same view")
+    if not resize:
+        remedy = "if both show the same view, pass --resize-depth (in a config: resize_depth=true)"
+        raise MissingSettingError(cause, "resize_depth", True, remedy=remedy)
+    if dense:
+        return cv2.resize(depth, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    return move_points(depth, resizing(depth.shape, size)[:2], size)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
-class FileSource:
+class FileSource(Source):
     """Frames on disk. One without an image gets flat grey, and one without an input no points."""
 
-    frames: Sequence[FrameFiles]
-    encoding: str
+    frames: Paired
+    encoding: str = ""
     intrinsics: np.ndarray | None = None
-    rig: RigFile | None = None
+    rig_file: RigFile | None = None
+    resize_depth: bool = False
 
     def __len__(self) -> int:
         return len(self.frames)
 
+    @functools.cached_property
+    def _images(self) -> ImageSeries:
+        return ImageSeries(files.rgb for files in self.frames if files.rgb)
+
     def __getitem__(self, index: int) -> Frame:
         name, rgb, sparse, depth = self.frames[index]
-        arrays = {path: read_depth(path, self.encoding) for path in (sparse, depth) if path}
-        size = next(iter(arrays.values())).shape
-        if rgb:
-            arrays[rgb] = read_image(rgb)
-        check_same_size(arrays)
-        if self.rig and self.rig.calibration.size != size:
-            raise InputError(f"{sparse or depth}: its size is not the one in {RIG_FILE}")
-        return Frame(
-            name,
-            arrays[rgb] if rgb else grey_image(size),
-            arrays[sparse] if sparse else np.zeros(size, np.float32),
-            arrays[depth] if depth else None,
-            self.intrinsics,
+        maps = {path: read_depth(path, self.encoding) for path in (sparse, depth) if path}
+        largest = max(maps, key=lambda path: maps[path].size)
+        image = self._images.read(rgb) if rgb else grey_image(maps[largest].shape)
+        for path, array in maps.items():
+            maps[path] = fit_depth(
+                array, path, image, rgb or largest, self.resize_depth, not sparse
+            )
+        if self.rig_file and self.rig_file.calibration.size != image.shape[:2]:
+            raise InputError(f"{rgb or largest}: its size is not the one in {RIG_FILE}")
+        points = maps[sparse] if sparse else np.zeros(image.shape[:2], np.float32)
+        return Frame(name, image, points, maps[depth] if depth else None, self.intrinsics)
+
+    def points(self, index: int) -> np.ndarray:
+        path = self.frames[index].sparse
+        return (
+            read_depth(path, self.encoding)
+            if path and not self.resize_depth
+            else self[index].sparse
         )
 
     def catalogue(self) -> dict[str, bool]:
         return {files.name: bool(files.depth) for files in self.frames}
 
     def fingerprint(self) -> str:
-        """Of names and file sizes, so the data may move or be copied."""
+        """A hash of names and file sizes, so that the data may be moved or copied."""
         digest = hashlib.sha256()
         for name, *paths in self.frames:
             digest.update(repr((name, [Path(p).stat().st_size for p in paths if p])).encode())
         return digest.hexdigest()
 
+    def files(self, index: int) -> FrameFiles:
+        return self.frames[index]
 
-def rig_of(source: object) -> RigFile | None:
-    """What a source's folder says of its sensors, if anything."""
-    return source.rig if isinstance(source, FileSource) else None
+    @property
+    def unpaired(self) -> Sequence[str]:
+        return self.frames.unpaired
+
+    @property
+    def stores_points(self) -> bool:
+        return bool(self.frames[0].sparse)
+
+    @property
+    def rig(self) -> RigFile | None:
+        return self.rig_file
+
+
+def rig_of(source: Source) -> RigFile | None:
+    return source.rig_file
 
 
 def list_files(folder: Path, suffixes: Collection[str]) -> dict[str, str]:
     """Maps the name of each file below `folder`, relative and without its suffix, to its path.
 
-    Hidden files and folders, which systems and editors leave about, are passed over.
+    Hidden files and folders, which operating systems and editors leave behind, are skipped.
     """
     found: dict[str, str] = {}
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -132,7 +168,10 @@ def pair(
         counts = f"{len(needed)} depth maps and {len(rgb or ())} images"
         examples = " and ".join(min(files.values()) for files in (needed, rgb) if files)
         hint = f", but no two with the same name (such as {examples})" if needed and rgb else ""
-        raise InputError(f"{root}: no frames. Found {counts}{hint}")
+        cause = f"{root}: no frames. Found {counts}{hint}"
+        if needed and not rgb:
+            raise MissingSettingError(cause, "images", False)
+        raise InputError(cause)
     kinds = rgb or {}, sparse or {}, depth
     if left := [files[name] for files in kinds for name in files.keys() - names]:
         _log.warning("%s: %d files have no partner, such as %s", root, len(left), min(left))

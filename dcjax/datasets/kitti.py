@@ -3,17 +3,15 @@
 import re
 from pathlib import Path
 
-from dcjax.datasets.file_source import FileSource, FrameFiles, list_files, pair
+from dcjax.datasets.file_source import FileSource, Paired, list_files, pair
+from dcjax.datasets.layout import Layout, Request, holds
 from dcjax.errors import InputError
+from dcjax.io.files import StrPath
+from dcjax.io.settings import MissingSettingError
 
 _SELECTIONS = {"val_selection": "val_selection_cropped", "test": "test_depth_completion_anonymous"}
 SPLITS = ("train", "val", *_SELECTIONS)
 _PNG = (".png",)
-
-
-def is_kitti(root: Path) -> bool:
-    marks = "*depth_selection", "data_depth_*", "*/*_sync/proj_depth", "velodyne_raw"
-    return any(any(root.glob(mark)) for mark in (*marks, *_SELECTIONS.values()))
 
 
 def _first_folder(*candidates: Path) -> Path | None:
@@ -21,11 +19,11 @@ def _first_folder(*candidates: Path) -> Path | None:
 
 
 def frame_name(stem: str) -> str:
-    """What a selected frame's files share: <drive>_<kind>_<frame>_<camera> less its kind."""
+    """The name that a selected frame's files share: <drive>_<frame>_<camera>, without the kind."""
     return re.sub("_sync_(image|velodyne_raw|groundtruth_depth)_", "_sync_", stem, count=1)
 
 
-def _selection(root: Path, split: str, labels: bool, images: bool) -> list[FrameFiles]:
+def _selection(root: Path, split: str, labels: bool, images: bool) -> Paired:
     name = _SELECTIONS[split]
     archive = root / "data_depth_selection"
     parents = root / "depth_selection", archive / "depth_selection", archive, root
@@ -50,14 +48,14 @@ def _projected(root: Path, archive: str, split: str, kind: str) -> dict[str, str
     }
 
 
-def has_ground_truth(root: Path, split: str) -> bool:
+def _has_ground_truth(root: Path, split: str) -> bool:
     pattern = f"{split}/*_sync/proj_depth/groundtruth"
     return split in _SELECTIONS or any(
         any(root.glob(p + pattern)) for p in ("", "data_depth_annotated/")
     )
 
 
-def _drives(root: Path, split: str, labels: bool, raw: Path | None) -> list[FrameFiles]:
+def _drives(root: Path, split: str, labels: bool, raw: Path | None) -> Paired:
     sparse = _projected(root, "data_depth_velodyne", split, "velodyne_raw")
     if not sparse:
         raise InputError(
@@ -78,25 +76,32 @@ def _drives(root: Path, split: str, labels: bool, raw: Path | None) -> list[Fram
             rgb |= {f"{drive}/{camera}/{n}": path for n, path in list_files(folder, _PNG).items()}
     if not rgb:
         drive = min(sparse).split("/")[0]
-        raise InputError(f"{raw}: no images, such as {drive[:10]}/{drive}; unpack KITTI raw here")
+        cause = f"{raw}: no images, such as {drive[:10]}/{drive}; unpack KITTI raw here or name it"
+        raise MissingSettingError(cause, "raw_root", "", "DIR")
     # Raw drives have five more frames at either end, by design.
     return pair(root, {name: rgb[name] for name in rgb.keys() & sparse.keys()}, sparse, depth)
 
 
-def open_kitti(
-    root: Path, split: str, *, labels: bool, images: bool = True, raw: Path | None = None
-) -> FileSource:
-    """Opens one of `SPLITS`.
-
-    Args:
-        root: Where the depth completion archives were unpacked.
-        split: "train", "val", "val_selection" (the 1,000 selected frames) or "test".
-        labels: Whether to look for the ground truth at all.
-        images: False to use flat grey in place of the images.
-        raw: Where KITTI raw is, with the images of "train" and "val", if not in `root`.
-    """
+def _open(request: Request, raw_root: StrPath = "") -> FileSource:
+    """`raw_root` holds KITTI raw, with the images of "train" and "val", if not in the root."""
+    root, split, labels, images = request.root, request.split, request.labels, request.images
     if split not in SPLITS:
         raise InputError(f"unknown KITTI split {split!r}; choose from {', '.join(SPLITS)}")
     if split in _SELECTIONS:
         return FileSource(_selection(root, split, labels, images), "kitti")
-    return FileSource(_drives(root, split, labels, (raw or root) if images else None), "kitti")
+    raw = Path(raw_root or root).expanduser()
+    return FileSource(_drives(root, split, labels, raw if images else None), "kitti")
+
+
+_MARKS = "*depth_selection", "data_depth_*", "*/*_sync/proj_depth", "velodyne_raw"
+LAYOUT = Layout(
+    "KITTI depth completion: data_depth_velodyne.zip, data_depth_annotated.zip and "
+    "data_depth_selection.zip from "
+    "https://www.cvlibs.net/datasets/kitti/eval_depth.php?benchmark=depth_completion, and "
+    "for training the synced drives of https://www.cvlibs.net/datasets/kitti/raw_data.php",
+    holds(*_MARKS, *_SELECTIONS.values()),
+    _open,
+    options=("raw_root",),
+    has_input=lambda root: True,
+    has_labels=_has_ground_truth,
+)

@@ -1,13 +1,13 @@
 """NYUv2 in sparse-to-dense's `.h5` layout, and the size at which it is trained on and scored."""
 
 import dataclasses
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from dcjax.data.source import Frame
-from dcjax.datasets.file_source import FileSource, FrameFiles, check_same_size, list_files
+from dcjax.data.source import Frame, FrameFiles
+from dcjax.datasets.file_source import FileSource, Paired, check_same_size, list_files
+from dcjax.datasets.layout import Layout, Request, holds
 from dcjax.errors import InputError
 from dcjax.geometry.projection import centre_crop, resizing
 from dcjax.io.depth import decode_depth, one_channel
@@ -29,7 +29,7 @@ class H5Source(FileSource):
                 check_pixels(str(path), max(file["rgb"].size // 3, file["depth"].size))
                 rgb, stored = file["rgb"][()], file["depth"][()]
         except (OSError, KeyError, AttributeError) as error:
-            raise InputError(f"{path}: not an HDF5 file with rgb and depth ({error})") from error
+            raise InputError(f"{path}: not an HDF5 file with the arrays rgb and depth") from error
         if rgb.ndim == 3 and len(rgb) == 3:
             rgb = np.moveaxis(rgb, 0, -1)
         return dense_frame(name, str(path), rgb, stored, self.encoding)
@@ -44,19 +44,27 @@ def dense_frame(name: str, where: str, rgb: np.ndarray, stored: np.ndarray, enco
     return Frame(name, np.ascontiguousarray(rgb), np.zeros_like(depth), depth)
 
 
-def is_nyu(root: Path) -> bool:
-    patterns = "*.h5", "*/*.h5", "train/*/*.h5", "val/*/*.h5", "nyudepthv2"
-    return any(any(root.glob(pattern)) for pattern in patterns)
-
-
-def open_nyu(root: Path, split: str) -> H5Source:
-    """Opens `train/`, or for any other split `val/`; or `root` itself if it has neither."""
+def _open(request: Request) -> H5Source:
+    """Opens `train/`, or for any other split `val/`; or the root itself if it has neither."""
+    root, split = request.root, request.split
     folder = root / "nyudepthv2" if (root / "nyudepthv2").is_dir() else root
     if (folder / "train").is_dir() or (folder / "val").is_dir():
         folder /= "train" if split == "train" else "val"
     if not (files := list_files(folder, (".h5",))):
         raise InputError(f"{folder}: no .h5 files; unpack nyudepthv2.tar.gz here")
-    return H5Source([FrameFiles(name, None, None, files[name]) for name in sorted(files)], "m")
+    return H5Source(
+        Paired(FrameFiles(name, None, None, files[name]) for name in sorted(files)), "m"
+    )
+
+
+LAYOUT = Layout(
+    "NYUv2 as .h5 files: nyudepthv2.tar.gz, linked from "
+    "https://github.com/fangchangma/sparse-to-dense.pytorch; or as tensorflow-datasets "
+    "prepared it; or as a folder with rgb/ and depth/",
+    holds("*.h5", "*/*.h5", "train/*/*.h5", "val/*/*.h5", "nyudepthv2"),
+    _open,
+    searches=True,
+)
 
 
 def to_protocol_size(frame: Frame) -> Frame:

@@ -4,27 +4,27 @@ Each frame is three records of safetensors, so that no label is read unless it i
 image, the input (with the intrinsics and any view from the LiDAR), and the label.
 """
 
-import dataclasses
 import functools
 import hashlib
 import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
-from dcjax.data.source import Frame, LidarView
+from dcjax.data.source import Frame, LidarView, Source
 from dcjax.data.sparse_maps import Arrays, expand, shrink
-from dcjax.datasets.file_source import FileSource, FrameFiles, check_same_size, grey_image
+from dcjax.datasets.file_source import check_same_size, grey_image
+from dcjax.datasets.layout import Layout, Request, holds
 from dcjax.errors import InputError
 from dcjax.io.files import read_versioned_json
 from dcjax.io.images import check_pixels
-from dcjax.io.rig_file import read_rig
+from dcjax.io.rig_file import RigFile, read_rig
+from dcjax.io.settings import MissingSettingError
 
 INDEX, FORMAT_VERSION = "pack.json", 1
-_PARTS = 3
+_PARTS = _IMAGE, _INPUT, _LABEL = range(3)
 _MAX_INDEX_BYTES = 500_000_000  # Five million frames.
 _OPEN_SHARDS = 200  # Far below the usual limit of 1,024 open files.
 
@@ -34,7 +34,7 @@ def shard_name(number: int) -> str:
 
 
 def encode_frame(frame: Frame) -> list[bytes]:
-    """Its three records."""
+    """The three records that store a frame."""
     inputs = shrink(frame.sparse)
     if frame.intrinsics is not None:
         inputs["intrinsics"] = frame.intrinsics
@@ -53,57 +53,9 @@ def _open_shard(path: str) -> Any:
     return reader
 
 
-def _depth(arrays: Arrays, address: str) -> np.ndarray:
-    check_pixels(address, math.prod(arrays.get("size", np.ones(1)).tolist()))
+def _depth(arrays: Arrays) -> np.ndarray:
+    check_pixels("a record", math.prod(arrays.get("size", np.ones(1)).tolist()))
     return expand(arrays)
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class PackedSource(FileSource):
-    """Its frames' files are addresses of records, as "SHARD:NUMBER"."""
-
-    checksum: str = ""
-    shards: Callable[[str], Any] = dataclasses.field(
-        default_factory=lambda: functools.lru_cache(_OPEN_SHARDS)(_open_shard)
-    )
-
-    def _read(self, address: str) -> Arrays:
-        path, _, number = address.rpartition(":")
-        return safetensors.numpy.load(self.shards(path).read([int(number)])[0])
-
-    def _frame(self, name: str, rgb: str | None, sparse: str, depth: str | None) -> Frame:
-        inputs = self._read(sparse)
-        arrays = {sparse: _depth(inputs, sparse)}
-        if depth:
-            arrays[depth] = _depth(self._read(depth), depth)
-        if rgb:
-            arrays[rgb] = self._read(rgb)["rgb"]
-        check_same_size(arrays)
-        return Frame(
-            name,
-            arrays[rgb] if rgb else grey_image(arrays[sparse].shape),
-            arrays[sparse],
-            arrays[depth] if depth else None,
-            inputs.get("intrinsics", self.intrinsics),
-            LidarView(inputs["view"], tuple(inputs["mount"].tolist()))
-            if "view" in inputs
-            else None,
-        )
-
-    def __getitem__(self, index: int) -> Frame:
-        name, rgb, sparse, depth = self.frames[index]
-        try:
-            return self._frame(name, rgb, str(sparse), depth)
-        except Exception as error:  # ArrayRecord and safetensors each raise several kinds.
-            shard = str(sparse).rpartition(":")[0]
-            raise InputError(f"{shard}: cannot read frame {name} ({str(error)[:200]})") from error
-
-    def fingerprint(self) -> str:
-        return hashlib.sha256(repr((self.checksum, self.catalogue())).encode()).hexdigest()
-
-
-def is_pack(root: Path) -> bool:
-    return (root / INDEX).is_file()
 
 
 def read_index(root: Path) -> dict[str, Any]:
@@ -121,23 +73,75 @@ def read_index(root: Path) -> dict[str, Any]:
     return index
 
 
-def open_pack(root: Path, split: str, *, labels: bool, images: bool, dense: bool) -> PackedSource:
-    """Opens a pack; the arguments are those of `open_data`."""
-    index = read_index(root)
-    if index["split"] not in ("", split):
-        raise InputError(f"{root}: holds the split {index['split']}, not {split}; set the split")
-    if not dense and not index["has_input"]:
-        raise InputError(f"{root}: has only dense depth, so it needs a sparsifier")
-    frames, folder = [], str(root)
-    for position, (name, has_label) in enumerate(index["frames"].items()):
-        shard, place = divmod(position, index["frames_per_shard"])
-        path = f"{folder}/{shard_name(shard)}"
-        rgb, sparse, depth = (f"{path}:{_PARTS * place + part}" for part in range(_PARTS))
-        if has_label or not dense:
-            depth_if_wanted = depth if labels and has_label else None
-            frames.append(FrameFiles(name, rgb if images else None, sparse, depth_if_wanted))
-    if not frames:
-        raise InputError(f"{root}: has no labels for a sparsifier to draw from")
-    rig = read_rig(root)
-    intrinsics = rig.calibration.intrinsics if rig else None
-    return PackedSource(frames, index["encoding"], intrinsics, rig, index["checksum"])
+class PackedSource(Source):
+    """The frames of a pack. For a sparsifier, only those that have a label."""
+
+    encoding = ""
+    rig_file: RigFile | None = None
+    stores_points = False
+
+    def __init__(self, request: Request) -> None:
+        root, index = request.root, read_index(request.root)
+        if index["split"] not in ("", request.split):
+            cause = f"{root}: holds the split {index['split']}, not {request.split}"
+            raise MissingSettingError(cause, "split", index["split"], remedy="set the split")
+        # Each frame's position in the pack, its name, and whether its label is read.
+        self._frames = [
+            (position, name, bool(has_label) and request.labels)
+            for position, (name, has_label) in enumerate(index["frames"].items())
+            if has_label or not request.dense
+        ]
+        if not self._frames:
+            raise InputError(f"{root}: has no labels for a sparsifier to draw from")
+        self._request, self._checksum = request, index["checksum"]
+        self._frames_per_shard = index["frames_per_shard"]
+        self._shards = functools.lru_cache(_OPEN_SHARDS)(_open_shard)
+        self.encoding, self.stores_points = index["encoding"], index["has_input"]
+        self.rig_file = read_rig(root)
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def _read(self, index: int, *, image: bool, label: bool) -> Frame:
+        position, name, has_label = self._frames[index]
+        shard, place = divmod(position, self._frames_per_shard)
+        path = str(self._request.root / shard_name(shard))
+
+        def record(part: int) -> Arrays:
+            return safetensors.numpy.load(self._shards(path).read([len(_PARTS) * place + part])[0])
+
+        try:
+            sparse = _depth(inputs := record(_INPUT))
+            depth = _depth(record(_LABEL)) if label and has_label else None
+            rgb = record(_IMAGE)["rgb"] if image else grey_image(sparse.shape)
+            check_same_size(
+                {"image": rgb, "input": sparse, "label": sparse if depth is None else depth}
+            )
+            mount = inputs.get("mount")
+            view = None if mount is None else LidarView(inputs["view"], tuple(mount.tolist()))
+        except Exception as error:  # ArrayRecord and safetensors each raise several kinds.
+            cause = "the file is missing, damaged or cut off"
+            raise InputError(f"{path}: cannot read frame {name}; {cause}") from error
+        intrinsics = self.rig_file.calibration.intrinsics if self.rig_file else None
+        return Frame(name, rgb, sparse, depth, inputs.get("intrinsics", intrinsics), view)
+
+    def __getitem__(self, index: int) -> Frame:
+        return self._read(index, image=self._request.images, label=True)
+
+    def points(self, index: int) -> np.ndarray:
+        return self._read(index, image=False, label=False).sparse
+
+    def catalogue(self) -> dict[str, bool]:
+        return {name: has_label for _, name, has_label in self._frames}
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr((self._checksum, self.catalogue())).encode()).hexdigest()
+
+
+LAYOUT = Layout(
+    "a folder that dcjax pack wrote",
+    holds(INDEX),
+    PackedSource,
+    has_input=lambda root: read_index(root)["has_input"],
+    is_container=True,
+)

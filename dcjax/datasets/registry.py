@@ -1,117 +1,86 @@
 """Recognises how a folder is laid out, and opens it with the right reader."""
 
 from pathlib import Path
+from typing import Any
 
-from dcjax.datasets.carla import is_carla, open_carla
-from dcjax.datasets.file_source import FileSource
-from dcjax.datasets.folder import has_input, is_folder, open_folder
-from dcjax.datasets.kitti import has_ground_truth, is_kitti, open_kitti
-from dcjax.datasets.nyu import is_nyu, open_nyu
-from dcjax.datasets.packed import is_pack, open_pack, read_index
-from dcjax.datasets.tfds import TfdsSource, is_tfds
-from dcjax.datasets.vkitti import is_vkitti, open_vkitti
+from dcjax.data.source import Source
+from dcjax.datasets import carla, folder, kitti, nyu, packed, tfds, vkitti
+from dcjax.datasets.layout import Request
 from dcjax.errors import InputError
 from dcjax.io.files import StrPath
+from dcjax.io.settings import MissingSettingError
 
-# What to get for each layout, and where.
+READERS = {
+    "folder": folder.LAYOUT,
+    "pack": packed.LAYOUT,
+    "kitti": kitti.LAYOUT,
+    "vkitti": vkitti.LAYOUT,
+    "carla": carla.LAYOUT,
+    "nyu": nyu.LAYOUT,
+    "tfds": tfds.LAYOUT,
+}
+# The values of a role's `layout`, each with what it expects to find.
 LAYOUTS = {
     "auto": "a folder with rgb/ and sparse/, or KITTI, Virtual KITTI, CARLA or NYUv2 as downloaded",
-    "folder": "a folder with rgb/, sparse/ and, for labels, depth/",
-    "pack": "a folder that dcjax pack wrote",
-    "kitti": (
-        "KITTI depth completion: data_depth_velodyne.zip, data_depth_annotated.zip and "
-        "data_depth_selection.zip from "
-        "https://www.cvlibs.net/datasets/kitti/eval_depth.php?benchmark=depth_completion, and "
-        "for training the synced drives of https://www.cvlibs.net/datasets/kitti/raw_data.php"
-    ),
-    "vkitti": (
-        "Virtual KITTI: vkitti_2.0.3_rgb.tar and vkitti_2.0.3_depth.tar (or those of 1.3.1) from "
-        "https://europe.naverlabs.com/research/computer-vision/proxy-virtual-worlds-vkitti-2/"
-    ),
-    "carla": "SynthProj's CARLA zips, linked from https://github.com/alopezgit/project-adapt",
-    "nyu": (
-        "NYUv2 as .h5 files: nyudepthv2.tar.gz, linked from "
-        "https://github.com/fangchangma/sparse-to-dense.pytorch; or as tensorflow-datasets "
-        "prepared it; or as a folder with rgb/ and depth/"
-    ),
-    "tfds": "a set with image and depth that tensorflow-datasets prepared as ArrayRecord",
+    **{name: reader.expected for name, reader in READERS.items()},
 }
+# The settings that `open_data` takes from a role of `config.data`.
+SETTINGS = {"layout", *Request._fields[3:]}.union(*(r.options for r in READERS.values()))
 
 
 def find_layout(root: Path, layout: str = "auto") -> str:
-    """Which of `LAYOUTS` the folder has; `layout` is the one that is expected."""
+    """The name of the folder's layout. `layout` is the one that is expected."""
     if layout not in LAYOUTS:
         raise InputError(f"unknown layout {layout!r}; choose from {', '.join(LAYOUTS)}")
-    if is_pack(root):
-        held = read_index(root)["layout"]
-        if layout not in ("auto", "pack", held) and held not in ("folder", "tfds", "simulator"):
-            raise InputError(f"{root}: expected {LAYOUTS[layout]}; it is a pack of {held}")
-        return "pack"
     if not root.is_dir():
         raise InputError(f"{root}: no such folder; expected {LAYOUTS[layout]}")
-    tests = {"folder": is_folder, "kitti": is_kitti, "vkitti": is_vkitti, "carla": is_carla}
-    found = [name for name, test in tests.items() if test(root)]
-    # These two search below the root, so they come second.
-    found = found or [name for name, test in (("tfds", is_tfds), ("nyu", is_nyu)) if test(root)]
+    if READERS["pack"].recognises(root):
+        held = packed.read_index(root)["layout"]
+        is_other_data_set = held != layout and held in READERS and not READERS[held].is_container
+        if layout not in ("auto", "pack") and is_other_data_set:
+            raise InputError(f"{root}: expected {LAYOUTS[layout]}; it is a pack of {held}")
+        return "pack"
+    for searches in (False, True):
+        if found := [
+            n for n, r in READERS.items() if r.searches == searches and r.recognises(root)
+        ]:
+            break
     if layout in found or (layout != "auto" and not found):
         return layout  # Its reader names what is missing.
     # Only a container may stand in for a named data set: were KITTI taken for the synthetic source
     # that it shares a folder with, the job would train on real labels.
-    if found[:1] == ["folder"] or (layout == "auto" and len(found) == 1) or found == ["tfds"]:
+    if found and (READERS[found[0]].is_container or (layout == "auto" and len(found) == 1)):
         return found[0]
     hint = f"; it holds {' and '.join(found)}, so set the layout if that is meant" if found else ""
     raise InputError(f"{root}: expected {LAYOUTS[layout]}{hint}")
 
 
 def comes_with_input(root: Path, layout: str = "auto") -> bool:
-    """Whether it has sparse depth, and not only labels."""
-    layout = find_layout(root, layout)
-    if layout == "pack":
-        return read_index(root)["has_input"]
-    return layout == "kitti" or (layout == "folder" and has_input(root))
-
-
-def has_labels(root: Path, layout: str, split: str) -> bool:
-    """False only for KITTI's drives without their ground truth, which cannot open with labels."""
-    return layout != "kitti" or has_ground_truth(root, split)
+    """Whether the folder has sparse depth, rather than only dense depth."""
+    return READERS[find_layout(root, layout)].has_input(root)
 
 
 def open_data(
-    root: StrPath,
-    *,
-    labels: bool,
-    dense: bool = False,
-    layout: str = "auto",
-    encoding: str = "",
-    split: str = "train",
-    raw_root: StrPath = "",
-    images: bool = True,
-    scene20: bool = False,
-) -> FileSource | TfdsSource:
-    """Opens a folder; the later arguments are those of a role in `config.data`.
+    root: StrPath, *, labels: bool, dense: bool = False, layout: str = "auto", **settings: Any
+) -> Source:
+    """Opens a folder of frames or a data set. See `Request`, and `SETTINGS` for `settings`."""
+    if unknown := settings.keys() - SETTINGS:
+        raise TypeError(f"unknown setting {min(unknown)!r}")
+    root = Path(root).expanduser()
+    reader = READERS[find_layout(root, layout)]
+    if not dense and not reader.has_input(root):
+        cause = f"{root}: has no sparse depth, so a sparsifier must draw the input from its labels"
+        remedy = "add sparse/, or to score on random points pass --nyu"
+        raise MissingSettingError(cause, "sparsifier.pattern", "random", remedy=remedy)
+    common, own = (
+        {name: settings[name] for name in names if name in settings}
+        for names in (Request._fields, reader.options)
+    )
+    return reader.open(Request(root, labels or dense, dense, **common), **own)
 
-    `dense` is for a sparsifier, which makes the input from the labels. With neither that nor
-    `labels`, no label file is even listed.
-    """
-    root, labels = Path(root).expanduser(), labels or dense
-    layout = find_layout(root, layout)
-    if layout == "folder":
-        source = open_folder(root, encoding, labels=labels, images=images, dense=dense)
-    elif layout == "pack":
-        source = open_pack(root, split, labels=labels, images=images, dense=dense)
-    elif layout == "kitti":
-        raw = Path(raw_root).expanduser() if raw_root else None
-        source = open_kitti(root, split, labels=labels, images=images, raw=raw)
-    elif not dense:
-        raise InputError(
-            f"{root}: has only dense depth, so it needs a sparsifier (to score: --nyu)"
-        )
-    elif layout == "tfds":
-        return TfdsSource(root, split, encoding)
-    elif layout == "nyu":
-        source = open_nyu(root, split)
-    elif layout == "vkitti":
-        source = open_vkitti(root, scene20=scene20)
-    else:
-        source = open_carla(root, split)
-    return source
+
+def open_whole(root: Path, layout: str = "auto", split: str = "train", **settings: Any) -> Source:
+    """Opens all that a folder has: its input if there is any, and its labels if there are any."""
+    reader = READERS[find_layout(root, layout)]
+    labels, dense = reader.has_labels(root, split), not reader.has_input(root)
+    return open_data(root, labels=labels, dense=dense, layout=layout, split=split, **settings)

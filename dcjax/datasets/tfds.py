@@ -3,9 +3,11 @@
 import threading
 from pathlib import Path
 
-from dcjax.data.source import Frame
+from dcjax.data.source import Frame, Source
+from dcjax.datasets.layout import Layout, Request, holds
 from dcjax.datasets.nyu import dense_frame
 from dcjax.errors import InputError, needs_extra
+from dcjax.io.settings import MissingSettingError
 
 _INFO = "dataset_info.json"
 # The first of these that a set has stands for our split. nyu_depth_v2's test frames: "validation".
@@ -18,17 +20,17 @@ def _prepared(root: Path) -> list[Path]:
     return sorted(path.parent for depth in range(3) for path in root.glob("*/" * depth + _INFO))
 
 
-def is_tfds(root: Path) -> bool:
-    return any(any(root.glob("*/" * depth + _INFO)) for depth in range(3))
-
-
-class TfdsSource:
+class TfdsSource(Source):
     """One split of a set with the features "image" and "depth".
 
     Float depth is metres; integer depth needs an `encoding`.
     """
 
-    def __init__(self, root: Path, split: str, encoding: str = "") -> None:
+    encoding = ""
+    has_sequences = False
+
+    def __init__(self, request: Request) -> None:
+        root, split, encoding = request.root, request.split, request.encoding
         with needs_extra("tfds", "Reading tensorflow-datasets"):
             import tensorflow_datasets as tfds
 
@@ -41,7 +43,7 @@ class TfdsSource:
         try:
             builder = tfds.builder_from_directory(folder)
         except Exception as error:  # Its metadata goes through several parsers.
-            raise InputError(f"{folder}: not a readable prepared set ({error})") from error
+            raise InputError(f"{folder}: not a readable prepared set") from error
         features, splits = builder.info.features, builder.info.splits
         if not {"image", "depth"} <= set(features):
             raise InputError(f"{folder}: needs the features image and depth, not {list(features)}")
@@ -50,7 +52,8 @@ class TfdsSource:
             raise InputError(f"{folder}: has no {wanted[0]} split, only {', '.join(splits)}")
         is_float = "float" in str(features["depth"].np_dtype)
         if not is_float and not encoding:
-            raise InputError(f"{folder}: its integer depth states no unit; set the encoding")
+            cause = f"{folder}: its integer depth states no unit"
+            raise MissingSettingError(cause, "encoding", "cm", "UNIT", "set the encoding")
 
         self.encoding = "m" if is_float else encoding
         self._split, self._records = name, builder.as_data_source(split=name)
@@ -67,7 +70,7 @@ class TfdsSource:
             with self._lock:
                 example = self._records[int(name)]
         except Exception as error:  # ArrayRecord, protobuf and the image decoders differ.
-            raise InputError(f"{where}: cannot be read ({error})") from error
+            raise InputError(f"{where}: damaged or cut off") from error
         return dense_frame(name, where, example["image"], example["depth"], self.encoding)
 
     def catalogue(self) -> dict[str, bool]:
@@ -75,3 +78,12 @@ class TfdsSource:
 
     def fingerprint(self) -> str:
         return f"{self._identity} {len(self)}"
+
+
+LAYOUT = Layout(
+    "a set with image and depth that tensorflow-datasets prepared as ArrayRecord",
+    holds(*("*/" * depth + _INFO for depth in range(3))),
+    TfdsSource,
+    is_container=True,
+    searches=True,
+)

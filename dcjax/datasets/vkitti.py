@@ -5,15 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from dcjax.datasets.file_source import FileSource, list_files, pair
+from dcjax.datasets.layout import Layout, Request, holds
 from dcjax.errors import InputError
 
 _INTRINSICS = np.array([[725.0, 0, 620.5], [0, 725.0, 187.0], [0, 0, 1]])
-# It clones a KITTI validation drive, so training on it would leak the layout of scored streets.
+# Scene 20 clones a KITTI validation drive, so training on it would leak scored streets.
 _CLONE = "Scene20/", "0020/"
-
-
-def is_vkitti(root: Path) -> bool:
-    return any(root.glob("vkitti_*")) or any(root.glob("Scene[0-9][0-9]"))
 
 
 def _version2(root: Path, kind: str, suffix: str) -> dict[str, str]:
@@ -26,8 +23,9 @@ def _version2(root: Path, kind: str, suffix: str) -> dict[str, str]:
     }
 
 
-def open_vkitti(root: Path, *, scene20: bool = False) -> FileSource:
-    """Opens version 2 if `root` holds it and otherwise 1.3.1, with Scene20 only if asked."""
+def _open(request: Request, scene20: bool = False) -> FileSource:
+    """Opens version 2 if the root holds it and otherwise 1.3.1, with Scene20 only if asked."""
+    root = request.root
     found = {
         "vkitti_2.0.3_rgb.tar": _version2(root, "rgb", ".jpg"),
         "vkitti_2.0.3_depth.tar": _version2(root, "depth", ".png"),
@@ -44,3 +42,13 @@ def open_vkitti(root: Path, *, scene20: bool = False) -> FileSource:
     if not depth:
         raise InputError(f"{root}: holds only scene 20, which is left out unless scene20 is set")
     return FileSource(pair(root, rgb, None, depth), "vkitti", _INTRINSICS)
+
+
+LAYOUT = Layout(
+    "Virtual KITTI: vkitti_2.0.3_rgb.tar and vkitti_2.0.3_depth.tar (or those of 1.3.1) from "
+    "https://europe.naverlabs.com/research/computer-vision/proxy-virtual-worlds-vkitti-2/",
+    holds("vkitti_*", "Scene[0-9][0-9]"),
+    _open,
+    options=("scene20",),
+    has_splits=False,
+)

@@ -1,1 +1,1 @@
-"""Scores, the classical yardstick, and reports."""
+"""Scores, tables and reports."""

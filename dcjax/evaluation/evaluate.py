@@ -1,4 +1,4 @@
-"""Scores a way of completing frames on a source."""
+"""Scores a model, or any other predictor, on the labelled frames of a source."""
 
 import logging
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dcjax.console import progress
+from dcjax.data.checks import check_labels
 from dcjax.data.source import Frame, Source
 from dcjax.evaluation.metrics import (
     Scores,
@@ -24,14 +25,14 @@ Predictor = Callable[[Frame], tuple[np.ndarray, np.ndarray | None]]
 
 
 class Evaluation(NamedTuple):
-    """Means over frames. Only a predictor with confidence has curves, and their areas as scores."""
+    """Means over frames. The sparsification curves are empty for a predictor without confidence."""
 
     scores: Scores
     curves: Curves
 
 
 def evaluate(predict: Predictor, source: Source, *, by_range: bool = False) -> Evaluation:
-    """Scores whole frames, one at a time; `by_range` adds what `range_scores` gives."""
+    """Scores whole frames, one at a time; `by_range` adds the errors in each depth range."""
     scores: list[Scores | None] = []
     ranked: list[Curves] = []
     sums = range_sums(*np.ones((2, 0)))
@@ -41,6 +42,7 @@ def evaluate(predict: Predictor, source: Source, *, by_range: bool = False) -> E
             if frame.depth is None or not frame.depth.any():
                 scores.append(None)
                 continue
+            check_labels(frame)
             if not frame.sparse.any():
                 _log.warning(
                     "frame %s has labels but no point; it is scored all the same", frame.name

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from dcjax.errors import InputError
-from dcjax.io.depth import clean_depth
+from dcjax.io.depth import check_range, clean_depth
 
 Scores = dict[str, float]
 _EDGES = 2, 5, 10, 20, 40, 80  # Metres.
@@ -24,7 +24,7 @@ def _nearest_valid(depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def fill_gaps(depth: np.ndarray) -> np.ndarray:
-    """Fills the 0s of a prediction (H, W) as the devkit does, so that leaving out gains nothing.
+    """Fills the 0s of a prediction (H, W) as the devkit does, so that gaps cannot lower the error.
 
     A gap in a row takes the nearer of its two ends, and the first and last filled rows extend to
     the border. An empty row between filled ones becomes -1 m.
@@ -92,18 +92,36 @@ def average(frames: Iterable[Scores | None]) -> Scores:
     return means | {"frames": len(scored), "unlabelled": len(frames) - len(scored)}
 
 
+def _as_frames(depth: np.ndarray, name: str) -> np.ndarray:
+    """(N, H, W) metres from any shape that can mean only that."""
+    depth = np.asarray(depth)
+    if depth.dtype.kind != "f":
+        raise InputError(f"{name} must be floating-point metres, not {depth.dtype}; see read_depth")
+    shape = depth.shape
+    # A depth map is never one pixel wide, so a last axis of 1 is a channel.
+    if depth.ndim in (3, 4) and shape[-1] == 1:
+        depth = depth[..., 0]
+    elif depth.ndim == 4 and shape[1] == 1:
+        depth = depth[:, 0]
+    if depth.ndim not in (2, 3) or (depth.ndim == 3 and shape[-1] in (3, 4) and min(shape[:2]) > 4):
+        raise InputError(f"{name} must be (H, W) or (N, H, W) with at most one channel: {shape}")
+    return depth[None] if depth.ndim == 2 else depth
+
+
 def depth_metrics(prediction: np.ndarray, truth: np.ndarray) -> Scores:
-    """Scores (H, W) or (N, H, W) metres against labels of the same shape, where 0 is missing.
+    """Scores a prediction against labels, both in floating-point metres, where 0 is missing.
+
+    Each is (H, W) or (N, H, W), or has a channel axis: (H, W, 1), (N, H, W, 1) or (N, 1, H, W).
 
     Returns:
         "rmse" and "mae" in metres, "irmse" and "imae" in 1/m, "rel" (mean relative error),
         "delta1" to "delta3" (the share of pixels within a ratio of 1.25, 1.25² and 1.25³), and the
         number of "frames" scored and of "unlabelled" ones left out.
     """
-    prediction, truth = np.asarray(prediction), np.asarray(truth)
-    if prediction.shape != truth.shape or truth.ndim not in (2, 3):
+    prediction, truth = _as_frames(prediction, "prediction"), _as_frames(truth, "truth")
+    if prediction.shape != truth.shape:
         shapes = f"{prediction.shape} and {truth.shape}"
-        raise InputError(f"prediction and truth must share a shape (H, W) or (N, H, W): {shapes}")
-    if truth.ndim == 2:
-        prediction, truth = prediction[None], truth[None]
+        raise InputError(f"prediction and truth must share a shape; as (N, H, W) they are {shapes}")
+    check_range(truth, "truth")
+    check_range(prediction, "prediction")
     return average(frame_metrics(*pairs) for pairs in map(labelled_pairs, prediction, truth))

@@ -2,20 +2,20 @@
 
 import re
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from dcjax.console import progress
 from dcjax.data.source import Frame, Source
-from dcjax.datasets.file_source import check_same_size, list_files
+from dcjax.datasets.file_source import fit_depth, list_files
 from dcjax.datasets.kitti import frame_name
 from dcjax.errors import InputError
 from dcjax.evaluation.evaluate import Predictor
 from dcjax.evaluation.metrics import fill_gaps
-from dcjax.io.depth import DEPTH_SUFFIXES, encode_depth, read_array, read_depth
+from dcjax.io.depth import DEPTH_SUFFIXES, encode_depth, find_encoding, read_array, read_depth
 from dcjax.io.files import replacing
+from dcjax.io.settings import MissingSettingError
 
 _SUBMISSION_SIZE = 352, 1216
 
@@ -24,18 +24,35 @@ def _read_confidence(path: str) -> np.ndarray:
     confidence = read_array(path)
     if confidence.ndim != 2 or not np.isfinite(confidence).all():
         raise InputError(f"{path}: a confidence must be one channel of finite numbers")
-    return confidence
+    return confidence.astype(np.float64)
+
+
+def _check_unit(depth: np.ndarray, frame: Frame, path: str, encoding: str) -> None:
+    """Any two integer encodings differ by a factor of at least 2.56, which no completion does."""
+    both = (depth > 0) & (frame.sparse > 0)
+    if both.any() and not 0.5 < (ratio := np.median(depth[both] / frame.sparse[both])) < 2:
+        raise InputError(
+            f"{path}: read as {encoding} like the data, it is {ratio:.2g} times the input; "
+            "give its unit by --prediction-encoding"
+        )
 
 
 def saved_predictions(
-    folder: Path, encoding: str = "", confidence: Path | None = None
+    folder: Path,
+    encoding: str = "",
+    confidence: Path | None = None,
+    resize: bool = False,
+    data_encoding: str = "",
 ) -> Predictor:
     """Predicts by reading the file of each frame's name.
 
     Args:
         folder: Depth files, in subfolders like those of the frames.
-        encoding: Theirs, unless they are `.npy` files, which must hold float metres.
-        confidence: A like folder of maps on any scale, larger where more confident.
+        encoding: Their encoding. Floating-point files are metres without it.
+        confidence: A folder of confidence maps on any scale, larger where more confident.
+        resize: Whether to bring maps of another resolution to their frame's size.
+        data_encoding: That of the frames. Integer predictions without an `encoding` are read in
+            it, and must then agree with the frame's input.
     """
 
     def listed(folder: Path) -> dict[str, str]:
@@ -45,22 +62,30 @@ def saved_predictions(
         return {frame_name(name): path for name, path in files.items()}
 
     files = {where: listed(where) for where in (folder, confidence) if where}
-    if all(path.lower().endswith(".npy") for path in files[folder].values()):
-        encoding = "m"
-    elif not encoding:
-        raise InputError(f"{folder}: its depth files state no unit; set --prediction-encoding")
+    is_assumed = False
+    try:
+        encoding = find_encoding(min(files[folder].values()), encoding)
+    except MissingSettingError as need:
+        if need.shown != "UNIT" or data_encoding in ("", "m", "carla"):
+            raise InputError(f"{need.cause}; pass --prediction-encoding={need.shown}") from None
+        encoding, is_assumed = data_encoding, True
 
-    def read(where: Path, frame: Frame, reader: Callable[[str], np.ndarray]) -> np.ndarray:
+    def find(where: Path, frame: Frame) -> str:
         if (path := files[where].get(frame.name)) is None:
-            example = f"files go by name, such as {min(files[where])}"
+            example = f"files are matched by name, such as {min(files[where])}"
             raise InputError(f"{where}: nothing for frame {frame.name}; {example}")
-        array = reader(path)
-        check_same_size({path: array, f"frame {frame.name}": frame.sparse})
-        return array
+        return path
+
+    def fit(array: np.ndarray, path: str, frame: Frame) -> np.ndarray:
+        return fit_depth(array, path, frame.rgb, f"frame {frame.name}", resize, dense=True)
 
     def predict(frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
-        depth = read(folder, frame, lambda path: read_depth(path, encoding))
-        return depth, None if confidence is None else read(confidence, frame, _read_confidence)
+        depth = fit(read_depth(path := find(folder, frame), encoding), path, frame)
+        if is_assumed:
+            _check_unit(depth, frame, path, encoding)
+        if confidence is None:
+            return depth, None
+        return depth, fit(_read_confidence(path := find(confidence, frame)), path, frame)
 
     return predict
 
@@ -72,13 +97,13 @@ def write_submission(predict: Predictor, source: Source, path: Path) -> None:
         zipfile.ZipFile(partial, "w") as archive,
         progress("Completing", len(source)) as advance,
     ):
-        for frame in map(source.__getitem__, range(len(source))):
+        for frame in source:
             if not re.fullmatch(r"\d{10}", frame.name) or frame.sparse.shape != _SUBMISSION_SIZE:
                 raise InputError(f"frame {frame.name} is not one of KITTI's 352x1216 test frames")
             depth, _ = predict(frame)
             if not (depth > 0).any():
                 raise InputError(f"frame {frame.name}: the prediction is empty")
             # Gaps are filled as the server would, and no depth is left that it reads as missing.
-            depth = np.clip(fill_gaps(depth), 1 / 256, 65535 / 256)
+            depth = np.clip(fill_gaps(depth), 1 / 256, 65534 / 256)
             archive.writestr(f"{frame.name}.png", encode_depth(depth, "kitti"))
             advance()

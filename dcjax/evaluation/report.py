@@ -1,4 +1,4 @@
-"""A run's `report.html`: one file that needs no other and runs no script."""
+"""A run's `report.html`, which is self-contained and runs no script."""
 
 import base64
 import json
@@ -65,10 +65,10 @@ def _curves(
         values.append(value)
 
     for record in (r for r in records if r["kind"] in tables and r["stage"] not in BASELINES):
-        yardstick, scores = next(iter(tables[record["kind"]].items()))
+        baseline, scores = next(iter(tables[record["kind"]].items()))
         for key in ("rmse", "mae"):
             title = "Proxy " * (record["kind"] == "proxy") + f"{key.upper()}, mm"
-            add(title, yardstick, record["step"], 1000 * scores[key])
+            add(title, baseline, record["step"], 1000 * scores[key])
             add(title, record["stage"], record["step"], 1000 * record[key])
     for record in records:
         if record["kind"] == "train":
@@ -87,7 +87,7 @@ def report(
     proxy: Mapping[str, Scores],
     verdict: str,
 ) -> str:
-    """The page.
+    """The report as HTML.
 
     Args:
         title: The run's name.
@@ -96,7 +96,7 @@ def report(
         examples: Frames, each with the final model's depth and confidence.
         details: Settings and versions.
         proxy: Like `results`, for held-out points.
-        verdict: What those say of the adaptation.
+        verdict: What the proxy scores say about the adaptation.
     """
     parts = [
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>',

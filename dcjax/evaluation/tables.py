@@ -1,4 +1,4 @@
-"""Scores side by side, always with the yardstick."""
+"""Tables of scores, whose first row is a baseline."""
 
 from collections.abc import Mapping
 
@@ -24,21 +24,21 @@ _ERRORS = (
 
 
 def result_rows(results: Mapping[str, Scores]) -> list[list[str]]:
-    """A table of errors, with its heading row. The first of the results is the yardstick."""
+    """A table of errors, with its heading row. The first of the results is the baseline."""
     rows = [["", *(heading for heading, *_ in _ERRORS), "RMSE ratio", "MAE ratio"]]
-    yardstick = next(iter(results.values()))
+    baseline = next(iter(results.values()))
     for title, scores in results.items():
         errors = [
             f"{factor * scores[key]:.{decimals}f}" if key in scores else "-"
             for _, key, factor, decimals in _ERRORS
         ]
-        bases = [(scores[key], yardstick[key]) for key in ("rmse", "mae")]
+        bases = [(scores[key], baseline[key]) for key in ("rmse", "mae")]
         rows.append([title, *errors, *(f"{a / b:.3f}" if b else "-" for a, b in bases)])
     return rows
 
 
 def range_rows(results: Mapping[str, Scores]) -> list[list[str]]:
-    """A table of errors by range, for results that were scored so; empty for others."""
+    """A table of errors by range, or an empty one if the results were not scored by range."""
     first = next(iter(results.values()))
     if not (bands := [f"{band} m" for band in RANGES if f"points {band} m" in first]):
         return []
@@ -65,10 +65,10 @@ def ranking_rows(results: Mapping[str, Scores]) -> list[list[str]]:
 
 
 def result_caption(results: Mapping[str, Scores]) -> str:
-    yardstick, scores = next(iter(results.items()))
+    baseline, scores = next(iter(results.items()))
     frames, unlabelled = (int(scores[key]) for key in ("frames", "unlabelled"))
     left_out = f"; {unlabelled} without labels left out" if unlabelled else ""
-    return f"Mean over {frames} frames{left_out}. Ratios are to the first row, {yardstick}."
+    return f"Mean over {frames} frames{left_out}. Ratios are to the first row, {baseline}."
 
 
 def print_results(

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from dcjax.data.source import ListedSource
+from dcjax.data.checks import check_labels
+from dcjax.data.source import Source, spread_over
 from dcjax.data.splits import recordings
-from dcjax.datasets.file_source import FileSource, spread_over
-from dcjax.datasets.registry import comes_with_input, find_layout, has_labels, open_data
+from dcjax.datasets.registry import find_layout, open_whole
 from dcjax.io.files import StrPath
 from dcjax.workflows.batch import each
 
 Summary = dict[str, Any]
-_EXAMPLES = 10  # Of each kind of trouble, in text.
+_EXAMPLES = 10  # The text lists at most this many sizes, and frames with each kind of fault.
 
 
 def _map_statistics(depth: np.ndarray | None) -> tuple[float, ...] | None:
@@ -42,15 +42,11 @@ def _across_frames(statistics: list[tuple[float, ...] | None]) -> Summary | None
     }
 
 
-def _read_frames(source: ListedSource, has_input: bool, sample: int) -> Summary:
+def _read_frames(source: Source, sample: int) -> Summary:
     def measure(index: int) -> tuple[str, str, Any, Any]:
-        name, _, sparse, depth, *_ = source[index]
-        return (
-            name,
-            "x".join(map(str, sparse.shape)),
-            _map_statistics(sparse),
-            _map_statistics(depth),
-        )
+        check_labels(frame := source[index])
+        size = "x".join(map(str, frame.sparse.shape))
+        return frame.name, size, _map_statistics(frame.sparse), _map_statistics(frame.depth)
 
     catalogue, broken = source.catalogue(), list[str]()
     chosen = spread_over(len(source), sample or len(source))
@@ -63,43 +59,41 @@ def _read_frames(source: ListedSource, has_input: bool, sample: int) -> Summary:
         "sizes": dict(collections.Counter(size for _, size, _, _ in frames).most_common()),
         "input": _across_frames([sparse for _, _, sparse, _ in frames]),
         "labels": _across_frames([depth for _, _, _, depth in frames]),
-        "empty": [name for name, _, sparse, _ in frames if has_input and not sparse],
+        "empty": [name for name, _, sparse, _ in frames if source.stores_points and not sparse],
         "broken": broken,
     }
 
 
-def inspect(root: StrPath, *, encoding: str = "", split: str = "train", sample: int = 0) -> Summary:
+def inspect(
+    root: StrPath, *, encoding: str = "", split: str = "train", sample: int = 0, **settings: Any
+) -> Summary:
     """Reads a plain folder or a data set, and says what it holds.
 
     Args:
         root: The folder.
-        encoding: Of a plain folder's depth files, unless it has a `rig.json`.
-        split: Of a data set.
-        sample: Reads only this many frames, evenly spread; 0 for all.
+        encoding: The encoding of a plain folder's depth files, unless it has a `rig.json`.
+        split: Which split of a data set to read.
+        sample: Reads only this many frames, evenly spread; 0 reads all.
+        settings: Other settings of a role in `config.data`, such as `resize_depth`.
 
     Returns:
         Plain values: "layout", "frames", "sizes", statistics of "input" and "labels", and the
         lists "unpaired", "empty" and "broken", among others.
     """
     root = Path(root).expanduser()
-    layout, has_input = find_layout(root), comes_with_input(root)
-    labels = has_labels(root, layout, split)
-    source = open_data(root, labels=labels, dense=not has_input, encoding=encoding, split=split)
-    summary: Summary = {"layout": layout, "encoding": source.encoding, "rig": None, "unpaired": []}
-    if isinstance(source, FileSource):
-        summary["unpaired"] = list(getattr(source.frames, "unpaired", ()))
-        if source.rig:
-            calibration, _, lidar = source.rig
-            summary["rig"] = {
-                "focal": calibration.intrinsics[1, 1].item(),
-                "mount": calibration.mount,
-                "beams": lidar and len(lidar.elevations),
-            }
-    return summary | _read_frames(source, has_input, max(sample, 0))
+    source = open_whole(root, split=split, encoding=encoding, **settings)
+    summary: Summary = {"layout": find_layout(root), "encoding": source.encoding, "rig": None}
+    if rig := source.rig_file:
+        summary["rig"] = {
+            "focal": rig.calibration.intrinsics[1, 1].item(),
+            "mount": rig.calibration.mount,
+            "beams": rig.lidar and len(rig.lidar.elevations),
+        }
+    return summary | {"unpaired": list(source.unpaired)} | _read_frames(source, max(sample, 0))
 
 
 def summary_text(summary: Summary) -> str:
-    """A line for each fact, and for the first few frames of each kind of trouble."""
+    """A line for each fact, and for the first few frames of each kind of fault."""
 
     def depths(found: Summary | None) -> str:
         if not found:
@@ -119,7 +113,7 @@ def summary_text(summary: Summary) -> str:
         "Labels": depths(summary["labels"]),
     }
     if rig := summary["rig"]:
-        beams = f"{rig['beams']} beams" if rig["beams"] else "beams not told apart"
+        beams = f"{rig['beams']} beams" if rig["beams"] else "no scan lines found"
         mount = "{:.2f} m right, {:.2f} m up, {:.2f} m ahead".format(*rig["mount"])
         facts["Rig"] = f"focal length {rig['focal']:.1f} px; LiDAR {mount}; {beams}"
     for title, key in (("Unpaired", "unpaired"), ("Empty scans", "empty"), ("Broken", "broken")):

@@ -5,22 +5,21 @@ import itertools
 import zlib
 from collections.abc import Generator, Iterable
 from pathlib import Path
+from typing import Any
 
-from dcjax.data.source import ListedSource
-from dcjax.datasets.file_source import rig_of
+from dcjax.data.source import Source
 from dcjax.datasets.packed import FORMAT_VERSION, INDEX, encode_frame, shard_name
-from dcjax.datasets.registry import comes_with_input, find_layout, has_labels, open_data
+from dcjax.datasets.registry import READERS, find_layout, open_whole
 from dcjax.errors import InputError
 from dcjax.io.files import StrPath, check_new_folder, replacing, write_json
 from dcjax.io.rig_file import RIG_FILE
 from dcjax.workflows.batch import each
 
 _FRAMES_PER_SHARD = 2048  # About 3 GB of KITTI.
-_WITH_SPLITS = "kitti", "carla", "nyu", "tfds"
 
 
 def _write_shard(path: Path, records: Iterable[bytes], checksum: int) -> int:
-    """Returns the CRC-32 `checksum`, continued over the records."""
+    """Writes the records, and returns the CRC-32 `checksum` continued over them."""
     from array_record.python.array_record_module import ArrayRecordWriter
 
     # A chunk for each record, so that reading one unpacks no other.
@@ -32,7 +31,7 @@ def _write_shard(path: Path, records: Iterable[bytes], checksum: int) -> int:
 
 
 def write_pack(
-    source: ListedSource,
+    source: Source,
     out: StrPath,
     *,
     layout: str = "simulator",
@@ -64,14 +63,14 @@ def write_pack(
                 records = itertools.chain(first, itertools.chain.from_iterable(rest))
                 checksum = _write_shard(partial / shard_name(number), records, checksum)
             except RuntimeError as error:
-                raise InputError(f"{out}: cannot be written ({error})") from error
-        if rig := rig_of(source):
+                raise InputError(f"{out}: cannot be written; is the disk full?") from error
+        if rig := source.rig_file:
             (partial / RIG_FILE).write_bytes(rig.encode())
         index = {
             "format_version": FORMAT_VERSION,
-            "encoding": getattr(source, "encoding", "kitti"),
+            "encoding": source.encoding or "kitti",
             "layout": layout,
-            "split": split if layout in _WITH_SPLITS else "",
+            "split": split,
             "has_input": has_input,
             "frames_per_shard": _FRAMES_PER_SHARD,
             "checksum": f"{checksum:08x}",
@@ -82,35 +81,15 @@ def write_pack(
 
 
 def pack(
-    data: StrPath,
-    out: StrPath,
-    *,
-    split: str = "train",
-    encoding: str = "",
-    layout: str = "auto",
-    raw_root: StrPath = "",
-    images: bool = True,
-    scene20: bool = False,
+    data: StrPath, out: StrPath, *, split: str = "train", layout: str = "auto", **settings: Any
 ) -> int:
     """Packs a folder or one split of a data set, and returns the number of frames.
 
-    The keyword arguments are those of a role in `config.data`. `out` can then take the place of
-    `data`, and gives the same batches.
+    The keyword arguments are settings of a role in `config.data`, such as `encoding` or `images`.
+    `out` can then take the place of `data`, and gives the same batches.
     """
     root = Path(data).expanduser()
-    layout = find_layout(root, layout)
-    if layout == "pack":
+    if (layout := find_layout(root, layout)) == "pack":
         raise InputError(f"{root}: is packed already")
-    has_input = comes_with_input(root, layout)
-    source = open_data(
-        root,
-        labels=has_labels(root, layout, split),
-        dense=not has_input,
-        layout=layout,
-        encoding=encoding,
-        split=split,
-        raw_root=raw_root,
-        images=images,
-        scene20=scene20,
-    )
-    return write_pack(source, out, layout=layout, split=split, has_input=has_input)
+    source, split = open_whole(root, layout, split, **settings), split * READERS[layout].has_splits
+    return write_pack(source, out, layout=layout, split=split, has_input=source.stores_points)

@@ -1,60 +1,58 @@
 """From `config.data.source`, `.target` and `.eval` to sources of frames."""
 
-import dataclasses
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from dcjax.data import sparsifiers
 from dcjax.data.cache import CachedSource
-from dcjax.data.source import ListedSource, Source
+from dcjax.data.checks import CheckedSource, check_labels
+from dcjax.data.source import Source, spread_over
 from dcjax.data.splits import Joined, Subset
 from dcjax.datasets.assorted import AssortedSource
-from dcjax.datasets.file_source import FileSource
 from dcjax.datasets.nyu import to_protocol_size
-from dcjax.datasets.registry import LAYOUTS, comes_with_input, open_data
+from dcjax.datasets.registry import SETTINGS, comes_with_input, open_data
 from dcjax.datasets.simulated import SimulatedSource
-from dcjax.datasets.tfds import TfdsSource
-from dcjax.errors import InputError, naming
-from dcjax.io.rig_file import read_rig
+from dcjax.errors import InputError
+from dcjax.io.settings import MissingSettingError
 from dcjax.simulator.camera import LOOKS, Camera
 from dcjax.simulator.lidar import LIDARS
 from dcjax.simulator.rig import Rig
 from dcjax.workflows.matching import match_sensors
+from dcjax.workflows.preflight import is_set, open_roles
 from dcjax.workflows.splitting import choose_shots, hold_out, without_trained_labels
 
-_FILE_SETTINGS = "layout", "encoding", "split", "raw_root", "images", "scene20"
+_TRIED = 3  # The number of each role's frames that are read before any work.
 
 
-def is_set(settings: ConfigDict) -> bool:
-    return bool(settings.root or settings.simulator.frames)
+def _is_sparsified(settings: ConfigDict, has_input: bool) -> bool:
+    return bool(settings.sparsifier.pattern) and not (settings.sparsifier.keep_input and has_input)
 
 
-def require(data: ConfigDict, roles: list[str]) -> None:
-    """Says in one message what to download for every role that has no data."""
-    if lacking := [role for role in roles if not is_set(data[role])]:
-        lines = (
-            f"\n  --config.data.{role}.root=DIR for {LAYOUTS[data[role].layout]}"
-            for role in lacking
-        )
-        raise InputError(f"this config needs data. Unpack it and pass{''.join(lines)}")
-
-
-def _is_sparsified(settings: ConfigDict) -> bool:
-    keeps = settings.sparsifier.keep_input and settings.root
-    if keeps and comes_with_input(Path(settings.root).expanduser(), settings.layout):
-        return False
-    return bool(settings.sparsifier.pattern)
-
-
-def open_files(settings: ConfigDict, *, labels: bool) -> FileSource | TfdsSource:
-    """Opens `settings.root`."""
-    options = {name: settings[name] for name in _FILE_SETTINGS}
-    source = open_data(settings.root, labels=labels, dense=_is_sparsified(settings), **options)
+def open_files(settings: ConfigDict, *, labels: bool) -> Source:
+    """Opens the folder that a role's `root` names."""
+    has_input = comes_with_input(Path(settings.root).expanduser(), settings.layout)
+    dense, options = _is_sparsified(settings, has_input), {n: settings[n] for n in SETTINGS}
+    source = open_data(settings.root, labels=labels, dense=dense, **options)
     if labels and not any(source.catalogue().values()):
         raise InputError(f"{settings.root}: none of its {len(source)} frames has a label")
+    return source
+
+
+def _open_frames(settings: ConfigDict, labels: bool) -> Source:
+    """Opens the user's own object that a role's `frames` holds."""
+    if settings.root:
+        raise InputError("both root and frames are set; set only one")
+    source = CheckedSource(settings.frames, labels)
+    if dense := _is_sparsified(settings, source.stores_points):
+        source = source if labels else CheckedSource(settings.frames, True)
+    elif not source.stores_points:
+        cause = "the frames have no sparse depth, so a sparsifier must draw it from their labels"
+        raise MissingSettingError(cause, "sparsifier.pattern", "random")
+    if (labels or dense) and source[0].depth is None and not any(source.catalogue().values()):
+        raise InputError(f"none of its {len(source)} frames has a label")
     return source
 
 
@@ -72,26 +70,28 @@ def simulated(settings: ConfigDict, role: str, labels: bool) -> SimulatedSource:
     return kind(rig, settings.frames, settings.seed, role, labels, settings.scene)
 
 
-def _open(data: ConfigDict, role: str, labels: bool) -> ListedSource:
-    settings = data[role]
-    if not settings.root:
-        return simulated(settings.simulator, role, labels or bool(settings.sparsifier.pattern))
-    with naming(f"config.data.{role}"):
+def _open(role: str, settings: ConfigDict, labels: bool) -> Source:
+    if settings.frames is not None:
+        return _open_frames(settings, labels)
+    if settings.root:
         return open_files(settings, labels=labels)
+    return simulated(settings.simulator, role, labels or bool(settings.sparsifier.pattern))
 
 
-def _sparsifier(data: ConfigDict, target: Source | None) -> sparsifiers.Sparsifier | None:
-    if not _is_sparsified(data):
+def _sparsifier(
+    role: ConfigDict, source: Source, masks: sparsifiers.Pattern | None = None
+) -> sparsifiers.Sparsifier | None:
+    if not _is_sparsified(role, source.stores_points):
         return None
-    settings = data.sparsifier
+    settings = role.sparsifier
     if settings.pattern == "beams":
         pattern = sparsifiers.beams(LIDARS[settings.lidar])
     elif settings.pattern in ("random", "nyu"):
         pattern = sparsifiers.random_points(settings.points)
-    elif target is None:
+    elif masks is None:
         raise InputError("only config.data.source can borrow masks, and only from a target")
     else:
-        pattern = sparsifiers.borrowed_masks(target)
+        pattern = masks
     names = "artefacts", "mounts", "focal", "max_range", "label_window"
     resize = to_protocol_size if settings.pattern == "nyu" else None
     return sparsifiers.Sparsifier(
@@ -100,27 +100,37 @@ def _sparsifier(data: ConfigDict, target: Source | None) -> sparsifiers.Sparsifi
 
 
 def with_fixed_points(source: Source, settings: ConfigDict, labels: bool) -> Source:
-    """`source`, with one draw of its sparsifier for each frame if it has a sparsifier."""
-    sparsifier = _sparsifier(settings, None)
+    """`source`, with one fixed draw of points for each frame if the role has a sparsifier."""
+    sparsifier = _sparsifier(settings, source)
     return sparsifiers.SparsifiedSource(source, sparsifier, labels) if sparsifier else source
 
 
-def _open_target(data: ConfigDict, labels: bool) -> tuple[Source, Source, Source | None]:
-    """The frames to train on, the same but quick to read for their masks, and the proxy's."""
-    listed = _open(data, "target", labels)
-    target, proxy = with_fixed_points(listed, data.target, labels), None
-    kept: Sequence[int] = range(len(target))
-    if data.holdout:
-        kept, proxy = hold_out(data, listed, target)
-    mask_source = trained = Subset(target, kept) if proxy else target
-    if isinstance(target, FileSource):
-        frames = [target.frames[position]._replace(rgb=None, depth=None) for position in kept]
-        mask_source = dataclasses.replace(target, frames=frames)
-    return trained, mask_source, proxy
+def _try(role: str, settings: ConfigDict, labels: bool) -> tuple[Source, list[tuple[int, ...]]]:
+    """Opens a role and reads a few frames as training would. Returns it and their sizes."""
+    source, sizes = _open(role, settings, labels), []
+    if settings.frames is None and not settings.root:
+        return source, []
+    # The target may not be open yet, so any points stand in for its masks.
+    masks = sparsifiers.random_points(1) if role == "source" else None
+    sparsifier = _sparsifier(settings, source, masks)
+    for frame in map(source.__getitem__, spread_over(len(source), _TRIED)):
+        if sparsifier:
+            frame = sparsifier(frame, np.random.default_rng(0))
+        else:
+            check_labels(frame)
+        sizes.append(frame.sparse.shape)
+    return source, sizes
+
+
+def _split_target(data: ConfigDict, whole: Source, labels: bool) -> tuple[Source, Source | None]:
+    """The target's frames to train on, and any that are held out for the proxy score."""
+    target = with_fixed_points(whole, data.target, labels)
+    kept, proxy = hold_out(data, target) if data.holdout else ([], None)
+    return Subset(target, kept) if proxy else target, proxy
 
 
 def _split_source(
-    data: ConfigDict, whole: ListedSource, labels: dict[str, bool]
+    data: ConfigDict, whole: Source, labels: dict[str, bool]
 ) -> tuple[Source, Source | None, tuple[str, ...]]:
     """The source's frames that keep their labels, the others if any, and the names of the first."""
     kept = choose_shots(data, whole)
@@ -128,13 +138,13 @@ def _split_source(
     rest = None
     if hidden and "target" in labels:
         # Opened anew without labels, so that nothing downstream could read a hidden one.
-        blind = _open(data, "source", labels["target"])
+        blind = _open("source", data.source, labels["target"])
         rest = Subset(with_fixed_points(blind, data.source, labels["target"]), hidden)
     return Subset(whole, list(kept)), rest, tuple(kept.values())
 
 
 class Sources(NamedTuple):
-    """Frames by role, and what goes with them; see `Job` for these."""
+    """Each role's frames, the source's sparsifier, its labelled frames' names, and the proxy's."""
 
     by_role: dict[str, Source]
     sparsifier: sparsifiers.Sparsifier | None
@@ -143,28 +153,29 @@ class Sources(NamedTuple):
 
 
 def open_sources(data: ConfigDict, labels: dict[str, bool]) -> Sources:
-    """Opens the roles in `labels`, which says whether each needs them."""
+    """Opens the roles that are the keys of `labels`. Its values say which need their labels."""
     few_shot = data.few_shot.shots or data.few_shot.fraction
     target_is_optional = few_shot and not (data.holdout or data.match_target or is_set(data.target))
-    require(data, [role for role in labels if role != "target" or not target_is_optional])
-    whole = _open(data, "source", True)
-    sources: dict[str, Source] = {"source": whole}
+    roles = [role for role in labels if role != "target" or not target_is_optional]
+    opened = open_roles(data, roles, lambda role, settings: _try(role, settings, labels[role]))
+    sources, whole = dict(opened), opened["source"]
     mask_source = proxy = split = None
-    if "target" in labels and is_set(data.target):
-        sources["target"], mask_source, proxy = _open_target(data, labels["target"])
-    if "eval" in labels:
-        scored = _open(data, "eval", True)
-        sources["eval"] = with_fixed_points(scored, data.eval, True)
+    if "target" in opened:
+        mask_source, proxy = _split_target(data, opened["target"], labels["target"])
+        sources["target"] = mask_source
+    if "eval" in opened:
+        sources["eval"] = with_fixed_points(opened["eval"], data.eval, True)
 
-    if data.match_target and mask_source and isinstance(whole, SimulatedSource):
-        root = Path(data.target.root).expanduser()
-        sources["source"] = match_sensors(
-            whole, mask_source, read_rig(root) if data.target.root else None
-        )
+    if data.match_target and mask_source:
+        if not isinstance(whole, SimulatedSource):
+            raise InputError("config.data.match_target is for a simulated source; switch it off")
+        sources["source"] = match_sensors(whole, mask_source, mask_source.rig_file)
     elif few_shot:
         sources["source"], rest, split = _split_source(data, whole, labels)
         if "eval" in labels:
-            sources["eval"] = without_trained_labels(sources["eval"], scored, whole, set(split))
+            sources["eval"] = without_trained_labels(
+                sources["eval"], opened["eval"], whole, set(split)
+            )
         if rest:
             sources["target"] = Joined(rest, sources["target"]) if "target" in sources else rest
         elif target_is_optional and "target" in labels:
@@ -173,6 +184,9 @@ def open_sources(data: ConfigDict, labels: dict[str, bool]) -> Sources:
     cached: dict[str, Source] = {
         role: CachedSource(sources[role], int(data.cache_gb * 1e9)) for role in labels
     }
-    if not isinstance(mask_source, FileSource):  # Anything else is better made only once.
+    if not (mask_source and mask_source.stores_points):  # Simulated points are made only once.
         mask_source = cached.get("target")
-    return Sources(cached, _sparsifier(data.source, mask_source), split, proxy)
+    masks = None
+    if mask_source and data.source.sparsifier.pattern == "masks":
+        masks = sparsifiers.borrowed_masks(mask_source)
+    return Sources(cached, _sparsifier(data.source, whole, masks), split, proxy)

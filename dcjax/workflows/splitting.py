@@ -1,4 +1,4 @@
-"""From `config.data.few_shot` and `.holdout` to parts of sources, each told to the user."""
+"""Applies `config.data.few_shot` and `config.data.holdout`, and tells the user the outcome."""
 
 import os
 from collections.abc import Collection
@@ -7,25 +7,17 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from dcjax.console import say
-from dcjax.data.source import ListedSource, Source
+from dcjax.data.source import Source, spread_over
 from dcjax.data.splits import Subset, few_shot_split, held_out, recordings, sequence
 from dcjax.data.withheld import ProxySource
-from dcjax.datasets.file_source import FileSource, rig_of, spread_over
-from dcjax.datasets.packed import PackedSource
-from dcjax.datasets.tfds import TfdsSource
 from dcjax.errors import InputError
 
 _PROXY_FRAMES = 200
 
 
-def choose_shots(data: ConfigDict, source: ListedSource) -> dict[int, str]:
+def choose_shots(data: ConfigDict, source: Source) -> dict[int, str]:
     """The positions and names of the source's frames that keep their labels."""
     catalogue, settings = source.catalogue(), data.few_shot
-    if settings.shots and isinstance(source, TfdsSource):
-        raise InputError(
-            f"{data.source.root}: tensorflow-datasets keeps no sequences to take shots from; "
-            "use --config.data.few_shot.fraction=0.1"
-        )
     names = list(catalogue)
     kept = {position: names[position] for position in few_shot_split(catalogue, **settings)}
     say(
@@ -35,39 +27,57 @@ def choose_shots(data: ConfigDict, source: ListedSource) -> dict[int, str]:
     return kept
 
 
-def hold_out(data: ConfigDict, target: ListedSource, whole: Source) -> tuple[list[int], Source]:
-    """The positions of the target's frames to train on, and the others as the proxy's frames."""
+def hold_out(data: ConfigDict, target: Source) -> tuple[list[int], Source | None]:
+    """The positions of the target's frames to train on, and the others as the proxy's frames.
+
+    If those cannot give a fair proxy score, none is held out.
+    """
     names = list(target.catalogue())
     kept, held = held_out(names, data.holdout)
     if not held:
-        raise InputError("one target frame is too few to hold any out; set config.data.holdout=0")
+        raise InputError(
+            "one target frame is too few to hold any out; pass --config.data.holdout=0"
+        )
+    # Evenly thinned, or scoring a long recording would outlast the training.
+    thinned = [held[index] for index in spread_over(len(held), _PROXY_FRAMES)]
+    try:
+        proxy = ProxySource(Subset(target, thinned), target.rig_file).checked()
+    except InputError as error:
+        say(f"{error}. All frames are trained on, and the run keeps its last stage.")
+        return list(range(len(names))), None
     groups = recordings(names)
     scored, trained = ({groups[position] for position in part} for part in (held, kept))
     how = f"{len(scored - trained)} whole recording(s)"
     how += " and the end of one" if scored & trained else ""
     say(f"Held out for the proxy score: {len(held)} frames, {how}.")
-    # Evenly thinned, or scoring a long recording would outlast the training.
-    held = [held[index] for index in spread_over(len(held), _PROXY_FRAMES)]
-    return kept, ProxySource(Subset(whole, held), rig_of(target))
+    return kept, proxy
 
 
 def without_trained_labels(
-    evaluation: Source, listed: Source, source: Source, split: Collection[str]
+    evaluation: Source, stored: Source, source: Source, split: Collection[str]
 ) -> Source:
-    """`evaluation` without the frames whose labels are trained on, as when both are one folder."""
-    if not (isinstance(listed, FileSource) and isinstance(source, FileSource)):
-        return evaluation
-    trained = {files.name: i for i, files in enumerate(source.frames) if files.name in split}
-    paths = {os.path.realpath(source.frames[i].depth or "") for i in trained.values()}
-    is_packed = isinstance(listed, PackedSource) or isinstance(source, PackedSource)
+    """`evaluation` without the frames whose labels are trained on, as when both are one folder.
 
-    def is_seen(position: int, name: str, path: str) -> bool:
-        if is_packed and name in trained:  # A pack no longer knows its files.
-            return np.array_equal(listed[position].label_map(), source[trained[name]].label_map())
-        return os.path.realpath(path) in paths
+    `stored` has the same frames before any sparsifier, and `split` names the labelled of `source`.
+    """
 
-    labelled = {i: (f.name, f.depth) for i, f in enumerate(listed.frames) if f.depth}
-    unseen = [position for position, label in labelled.items() if not is_seen(position, *label)]
+    def label_file(source: Source, position: int) -> str | None:
+        files = source.files(position)
+        return os.path.realpath(files.depth) if files and files.depth else None
+
+    trained = {name: i for i, name in enumerate(source.catalogue()) if name in split}
+    paths = {label_file(source, position) for position in trained.values()}
+
+    def is_seen(position: int, name: str) -> bool:
+        if (path := label_file(stored, position)) and None not in paths:
+            return path in paths
+        # Packs and frames in memory have no label files, so the labels themselves are compared.
+        return name in trained and np.array_equal(
+            stored[position].label_map(), source[trained[name]].label_map()
+        )
+
+    labelled = {i: name for i, (name, has) in enumerate(stored.catalogue().items()) if has}
+    unseen = [position for position, name in labelled.items() if not is_seen(position, name)]
     if not (seen := len(labelled) - len(unseen)):
         return evaluation
     if not unseen:

@@ -1,0 +1,55 @@
+"""Tries a job's data before any work, and names every missing setting in one message."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from dcjax.data.source import Source
+from dcjax.datasets.registry import LAYOUTS
+from dcjax.errors import InputError
+from dcjax.io.settings import MissingSettingError
+
+# Opens a role with these settings. Returns its source, and the sizes of the frames that it tried.
+Attempt = Callable[[str, ConfigDict], tuple[Source, list[tuple[int, ...]]]]
+
+
+def is_set(settings: ConfigDict) -> bool:
+    """Whether a role has any data."""
+    return bool(settings.frames is not None or settings.root or settings.simulator.frames)
+
+
+def open_roles(data: ConfigDict, roles: Iterable[str], attempt: Attempt) -> dict[str, Source]:
+    """Each role's source, or an `InputError` with all the flags that the job still needs."""
+    sources: dict[str, Source] = {}
+    flags: dict[str, str] = {}  # Each with its reason.
+    faults, sizes = [], [data.crop]
+    for role in roles:
+        if not is_set(settings := data[role]):
+            flags[f"{role}.root=DIR"] = f"for {LAYOUTS[settings.layout]}"
+        while is_set(settings) and role not in sources:
+            try:
+                sources[role], tried = attempt(role, settings)
+                sizes += tried if role != "eval" else []
+            except MissingSettingError as need:
+                if (flag := f"{role}.{need.setting}={need.shown}") in flags:
+                    break
+                # With a stand-in for this setting, the next attempt gets as far as the next one.
+                flags[flag], settings = need.cause, ConfigDict(settings.to_dict())
+                settings.update_from_flattened_dict({need.setting: need.value})
+            except InputError as error:
+                faults.append(f"config.data.{role}: {error}")
+                break
+
+    height, width = np.min(sizes, 0).tolist()
+    if (height, width) != tuple(data.crop):
+        flags[f'crop="({height},{width})"'] = "the frames are smaller than the config's crop"
+    if data.few_shot.shots and "source" in sources and not sources["source"].has_sequences:
+        both = "few_shot.shots=0 --config.data.few_shot.fraction=0.1"
+        flags[both] = "the source keeps no sequences to take shots from, so keep a fraction"
+    if flags:
+        lines = (f"\n  --config.data.{flag}\n      {reason}" for flag, reason in flags.items())
+        faults.append(f"this config needs data or more settings. Pass all of:{''.join(lines)}")
+    if faults:
+        raise InputError("\n".join(faults))
+    return sources
