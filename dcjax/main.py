@@ -1,4 +1,4 @@
-"""`python -m dcjax.main --config=FILE [--workdir=DIR] [--config.NAME=VALUE ...]`"""
+"""Trains a model: `python -m dcjax.main --config=FILE [--workdir=DIR] [--config.NAME=VALUE ...]`"""
 
 import sys
 

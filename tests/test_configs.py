@@ -126,8 +126,8 @@ def test_section_4_2():
 
 
 def test_the_ablations_variants_differ_in_their_stage_or_batches(trees, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "launch")
-    script = runpy.run_path(str(ROOT / "launch" / "ablation.py"))
+    monkeypatch.syspath_prepend(ROOT / "experiments")
+    script = runpy.run_path(str(ROOT / "experiments" / "ablation.py"))
     script["render_source"](tmp_path / "source", 1)
     kitti, seen = str(trees["kitti"]), set()
     options = argparse.Namespace(workdir=tmp_path, target=kitti, eval=kitti, steps=(1, 1))
@@ -142,8 +142,8 @@ def test_the_ablations_variants_differ_in_their_stage_or_batches(trees, tmp_path
 
 
 def test_the_few_shot_studys_variants_differ(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "launch")
-    script = runpy.run_path(str(ROOT / "launch" / "few_shot.py"))
+    monkeypatch.syspath_prepend(ROOT / "experiments")
+    script = runpy.run_path(str(ROOT / "experiments" / "few_shot.py"))
     variants, seen = ["", *script["BASELINES"], *script["ROUNDS"]], set()
     for variant in variants:
         job = build_job(script["make_config"](argparse.Namespace(train="", test=""), 0, variant))

@@ -67,7 +67,7 @@ def test_stage_one_learns_depth_and_confidence(stage_one):
 
 
 def test_a_batch_without_labels_has_no_loss_and_a_finite_step(stage_one):
-    batch, stage = make_batch(), first_stage(dataclasses.replace(TASK, loss_name="l1"))
+    batch, stage = make_batch(), first_stage(dataclasses.replace(TASK, criterion="l1"))
     batch["source"]["depth"] *= 0
     _, metrics = compile_step(stage, make_mesh(1))(jax.device_put(stage_one[0]), batch, 0)
     assert [metrics[name] for name in ("supervised", "confidence", "skipped")] == [0, 0, 0]

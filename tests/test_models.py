@@ -16,8 +16,8 @@ import dcjax
 from dcjax import InputError
 from dcjax.models.folder import save_model, variable_shapes
 from dcjax.models.model import TrainedModel
-from dcjax.models.torch_import import torch_name
 from dcjax.networks import NETWORKS, DCPlugin
+from dcjax.networks.torch_weights import torch_name
 from dcjax.training.loop import begin
 from dcjax.workflows.train import build_job
 
@@ -76,7 +76,7 @@ def test_a_model_folder_round_trips_and_is_checked(model, tmp_path):
         dcjax.load(tmp_path)
     description = json.loads((tmp_path / "model.json").read_text())
     for change, message in (
-        ({"format_version": 2}, "format version 2"),
+        ({"format_version": 3}, "format version 3"),
         ({"network": {"class": "os.system", "options": {}}}, "pass it as"),
         ({"network": None}, "a field is missing or wrong"),
     ):
@@ -107,7 +107,7 @@ def test_an_imported_model_loads_scores_and_starts_a_run(cli, trees, tmp_path):
     assert same(dcjax.load(tmp_path / "m").variables, expected)
     assert "Mean over 2 frames" in cli("evaluate", tmp_path / "m", trees["kitti"])
     job = build_job(quick_config(network="msg_chn", initial_model=str(tmp_path / "m")))
-    state = jax.jit(lambda initial: begin(job, 0, None, initial, 0))(job.initial)
+    state = jax.jit(lambda initial: begin(job, 0, None, initial, 0))(job.start.variables)
     assert same(state.student, expected["network"])
     with pytest.raises(SystemExit, match="exists and is not empty"):
         cli(*arguments)
@@ -174,6 +174,8 @@ def test_imagenet_weights_fill_the_resnet_stages_alone(tmp_path, monkeypatch):
     job = build_job(quick_config(network="nlspn18", imagenet="hub"))
     expected = random_variables(NETWORKS["nlspn18"])["network"]
     stages = [f"conv{number}" for number in range(2, 6)]
-    assert same(job.initial["network"], {c: {s: expected[c][s] for s in stages} for c in expected})
+    assert same(
+        job.start.variables["network"], {c: {s: expected[c][s] for s in stages} for c in expected}
+    )
     with pytest.raises(InputError, match=r"tensor layer1\.2\..* is missing"):
         build_job(quick_config(network="nlspn", imagenet=str(tmp_path / "r.safetensors")))

@@ -242,9 +242,9 @@ def test_a_trained_model_teaches_a_student_of_another_network(finished, tmp_path
     assert dcjax.load(tmp_path, network=narrow).network.width == 4
 
     job = build_job(few_shot(finished[0], **start))  # One of the same network starts from it.
-    state = jax.jit(lambda initial: begin(job, 0, None, initial, 0))(job.initial)
-    assert same(state.student, job.initial["network"])
-    assert same(state.teacher, job.initial["network"])
+    state = jax.jit(lambda initial: begin(job, 0, None, initial, 0))(job.start.variables)
+    assert same(state.student, job.start.variables["network"])
+    assert same(state.teacher, job.start.variables["network"])
 
 
 def test_a_folder_with_input_and_a_few_labels(tmp_path):

@@ -60,6 +60,6 @@ def test_a_pack_gives_its_frame_and_rig():
 )
 def test_a_newer_format_is_refused_by_name(name, read, tmp_path):
     path = shutil.copytree(STORED, tmp_path / "stored") / name
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2, "new": 1}))
-    with pytest.raises(InputError, match=f"{name}: format version 2; this dcjax reads 1"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 9, "new": 1}))
+    with pytest.raises(InputError, match=f"{name}: format version 9; this dcjax reads"):
         read(path.parent)

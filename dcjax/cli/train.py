@@ -1,6 +1,7 @@
 """`dcjax train`, which is also `python -m dcjax.main`."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from dcjax.cli.options import changed_config
@@ -11,17 +12,18 @@ def register(commands: Any) -> None:
     parser = commands.add_parser(
         "train",
         help="train and adapt a model",
-        description="Trains a model. Run the same command again to resume.",
+        description="Trains a model. Run the same command again to resume, or give only "
+        "--workdir to resume that run with the settings that it stored.",
         epilog="Change any setting with --config.NAME=VALUE, as in --config.data.target.root=DIR.",
         allow_abbrev=False,
     )
     parser.add_argument("name", nargs="?", help="a built-in config's name, or a config file")
-    parser.add_argument("--config", help="the same, as a flag")
+    parser.add_argument("--config", help="another way to give the config")
     parser.add_argument("--workdir", help="the run's folder (default: runs/<config name>)")
     hosts = parser.add_argument_group("several hosts, each of which runs the same command")
-    hosts.add_argument("--coordinator", help="the first's HOST:PORT; auto for Slurm or TPUs")
-    hosts.add_argument("--processes", type=int, help="how many there are")
-    hosts.add_argument("--process", type=int, help="which this one is, from 0")
+    hosts.add_argument("--coordinator", help="the first host's HOST:PORT, or auto on Slurm or TPUs")
+    hosts.add_argument("--processes", type=int, help="the number of processes in all")
+    hosts.add_argument("--process", type=int, help="this process's number, from 0")
     parser.set_defaults(run=run, settings=[])
 
 
@@ -35,35 +37,40 @@ def _join(options: argparse.Namespace) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from dcjax.config.loading import locate
-
-    if bool(options.name) == bool(options.config):
+    name = options.name or options.config
+    if (options.name and options.config) or not (name or options.workdir):
         raise InputError("name one config, such as quickstart or --config=configs/quickstart.py")
     from dcjax.runtime import prepare_process
 
     prepare_process()
     if options.coordinator or options.processes or options.process:
         _join(options)
-    name = options.name or options.config
-    config = changed_config(name, options.settings)
-    path, variant = locate(name)
-    workdir = options.workdir or f"runs/{path.stem}{variant and '_'}{variant}"
+    from dcjax.config.loading import locate
+    from dcjax.training.run_folder import settings_file
+
+    if not (workdir := options.workdir):
+        path, variant = locate(name)
+        workdir = f"runs/{path.stem}{variant and '_'}{variant}"
+    folder = Path(workdir).expanduser()
+    config = changed_config(name or str(settings_file(folder)), options.settings)
 
     from dcjax.evaluation import tables
     from dcjax.training.hosts import failing_at_once, is_first
-    from dcjax.workflows.train import train
+    from dcjax.workflows.train import run_config
 
     try:
         with failing_at_once():
-            finished = train(config, workdir)
+            finished = run_config(config, folder, is_stored=not name)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("Run the same command again to resume.") from None
     if not is_first():
         return
     if finished.results:
         tables.print_results(finished.results)
-        if not config.data.eval.root:
-            print("Those frames are simulated; config.data.eval.root scores others.")
+        if not config.data.eval.root and config.data.eval.frames is None:
+            print(
+                "Those frames are simulated; to score real ones, pass --config.data.eval.root=DIR."
+            )
     if finished.proxy:
         tables.print_results(finished.proxy, proxy=True)
         print(f"\n{finished.verdict}")

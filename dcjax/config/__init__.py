@@ -1,4 +1,4 @@
-"""Settings. Only this package and the command line know about `ConfigDict`."""
+"""Settings and their checks. Code below `workflows` never sees a `ConfigDict`."""
 
 from dcjax.config.defaults import base_config
 from dcjax.config.loading import load_config

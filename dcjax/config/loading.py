@@ -2,6 +2,8 @@
 
 import ast
 import difflib
+import functools
+import json
 import runpy
 import traceback
 from collections.abc import Mapping
@@ -10,7 +12,11 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from dcjax.config.defaults import base_config, flatten
+from dcjax.config.stages import fields, method_of, unread
 from dcjax.errors import InputError
+from dcjax.methods import METHODS
+from dcjax.models.folder import rebuild
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, beside it in a checkout.
@@ -22,15 +28,6 @@ _RIVALS = {
     "data.few_shot.shots": "data.few_shot.fraction",
     "data.few_shot.fraction": "data.few_shot.shots",
 }
-
-
-def flatten(settings: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:
-    """Nested settings under dotted names."""
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        nested = isinstance(value, Mapping | ConfigDict)
-        flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
-    return flat
 
 
 def unknown_setting(name: str, known: Mapping[str, Any]) -> InputError:
@@ -50,6 +47,7 @@ def _parse(text: str, current: Any) -> Any:
 def override(config: ConfigDict, flags: Mapping[str, str]) -> None:
     """Sets dotted names to values as typed on a command line."""
     known = flatten(config)
+    config.inherited = tuple(pair for pair in config.inherited if pair[0] not in flags)
     for name, text in flags.items():
         if name not in known:
             raise unknown_setting(name, known)
@@ -64,7 +62,7 @@ def override(config: ConfigDict, flags: Mapping[str, str]) -> None:
 
 
 def locate(name: str) -> tuple[Path, str]:
-    """The file and the variant (or "") of a path or a built-in name, with `:variant` or not."""
+    """Finds the config file for a path or a built-in name, and splits off any `:variant`."""
     stem, colon, variant = name.rpartition(":")
     if not colon or "/" in variant or "\\" in variant:  # A Windows drive's colon is no variant.
         stem, variant = name, ""
@@ -75,10 +73,45 @@ def locate(name: str) -> tuple[Path, str]:
     raise InputError(f"{stem}: no such config file; the built-in ones are {names}")
 
 
+def _stored_config(path: Path) -> ConfigDict:
+    """Reads a run's `config.json`. Settings that are newer than the run keep their default."""
+
+    def restore(name: str, value: Any) -> Any:
+        if isinstance(value, dict) and not (value := rebuild(value)):
+            raise InputError(
+                f"{path}: config.{name} was given in Python, so the run needs its config as well"
+            )
+        return tuple(restore(name, item) for item in value) if isinstance(value, list) else value
+
+    config, stored = base_config(), json.loads(path.read_bytes())
+    for name in flatten(config).keys() - {"data.accept_changes"}:
+        *groups, key = name.split(".")
+        if key in (group := functools.reduce(lambda x, part: x.get(part, {}), groups, stored)):
+            config.update_from_flattened_dict({name: restore(name, group[key])})
+    config.inherited += tuple(flatten({stage: config[stage] for stage in METHODS}).items())
+    return config
+
+
+def _note_methods(config: ConfigDict) -> None:
+    """Adds the keys of the user's own methods, and lets later changes choose other methods."""
+    for stage in METHODS:
+        defaults = fields(stage, method_of(config, stage))
+        with config.unlocked():
+            config[stage].update({k: x for k, x in defaults.items() if k not in config[stage]})
+    values = flatten({stage: config[stage] for stage in METHODS})
+    ignored = unread(config, values)
+    config.inherited += tuple(pair for pair in values.items() if pair[0] not in ignored)
+
+
 def load_config(name: str) -> ConfigDict:
-    """Runs a config file's `get_config()`, or `get_config(variant)`; see `locate` for `name`."""
+    """Runs a config file's `get_config()` or `get_config(variant)`, or reads a run's `config.json`.
+
+    `name` is a path or a built-in config's name, and may end in `:variant`.
+    """
     path, variant = locate(name)
     try:
+        if path.suffix == ".json":
+            return _stored_config(path)
         config = runpy.run_path(str(path))["get_config"](*[variant] if variant else [])
     except InputError:
         raise
@@ -87,6 +120,9 @@ def load_config(name: str) -> ConfigDict:
         where = f"{path}, line {frames[-1].lineno}" if frames else path
         cause = " ".join(str(error).split())
         raise InputError(f"{where}: {type(error).__name__}: {cause}") from error
-    if not isinstance(config, ConfigDict):
-        raise InputError(f"{path}: get_config must return the config")
+    if not isinstance(config, ConfigDict) or "inherited" not in config:
+        raise InputError(
+            f"{path}: get_config must return a config made by base_config or load_config"
+        )
+    _note_methods(config)
     return config

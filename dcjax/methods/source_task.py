@@ -1,6 +1,7 @@
 """The supervised task on the labelled source, which every stage trains."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from dcjax.networks import Network, Prediction
 from dcjax.networks.losses import absolute, masked_mean
 from dcjax.ops.style import transfer_style, unit_rgb
 
-LOSSES = "own", "berhu", "l1"
+Loss = Callable[[Array, Array], Array]  # Of depth and labels, (N, H, W) metres; gives a scalar.
 
 
 def mean_absolute_error(depth: Array, truth: Array) -> Array:
@@ -26,15 +27,18 @@ def berhu(depth: Array, truth: Array) -> Array:
     return masked_mean(jnp.where(error <= c, error, (error**2 + c**2) / (2 * c)), truth > 0)
 
 
+LOSSES: dict[str, Loss] = {"berhu": berhu, "l1": mean_absolute_error}
+
+
 @dataclasses.dataclass(frozen=True)
 class SourceTask:
     """A network, and how the source supervises it.
 
     Attributes:
         network: The depth network.
-        style: Whether source images take the style of the batch's target images (Eq. 17).
-        loss_name: "own" for the network's own loss, "berhu" or "l1".
-        steps_per_epoch: For a network whose loss changes with the epoch.
+        style: Whether source images take the style of the target's (DCPlugin, Eq. 17).
+        criterion: "own" for the network's own loss, a name in `LOSSES`, or a function like those.
+        steps_per_epoch: The length of an epoch, for a network whose loss changes with the epoch.
         first_epoch: Epochs that its weights had been trained for before step 0.
         rematerialise: Whether steps save memory by computing twice; see `gradient_step`.
         freeze: Top-level sub-modules to leave untrained, besides the network's `frozen_parts`.
@@ -42,7 +46,7 @@ class SourceTask:
 
     network: Network
     style: bool = True
-    loss_name: str = "own"
+    criterion: str | Loss = "own"
     steps_per_epoch: float = 1.0
     first_epoch: float = 0.0
     rematerialise: bool = False
@@ -59,9 +63,9 @@ class SourceTask:
         return rgb, batch["source"]["sparse"]
 
     def loss(self, prediction: Prediction, truth: Array, step: Array) -> Array:
-        """Against labels (N, H, W) in metres, of which 0 is missing."""
+        """The loss against labels (N, H, W) in metres, of which 0 is missing."""
         epoch = self.epoch(step)
-        if self.loss_name == "own":
+        if self.criterion == "own":
             return self.network.loss(prediction, truth, epoch)
-        loss = berhu if self.loss_name == "berhu" else mean_absolute_error
+        loss = LOSSES[self.criterion] if isinstance(self.criterion, str) else self.criterion
         return self.network.over_outputs(lambda depth: loss(depth, truth), prediction, epoch)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from dcjax.methods.source_task import SourceTask
 
 Metrics = dict[str, Array]
-Inputs = tuple[Array, Array]  # A network's: rgb in 0..1, and sparse depth.
+Inputs = tuple[Array, Array]  # A network's inputs: rgb in 0..1, and sparse depth.
 Optimizers = Mapping[str, optax.GradientTransformation]
 
 
@@ -29,9 +29,9 @@ class State(flax.struct.PyTreeNode):
     Attributes:
         step: Batches seen, over all stages.
         student: The network's variables: "params", and "batch_stats" if it has any.
-        teacher: Like `student`, or None.
+        teacher: The teacher's variables, or None.
         plugin: The plugin's variables, or None.
-        discriminator: Its variables, or None.
+        discriminator: The discriminator's variables, or None.
         optimizers: An optax state for each of the fields above that the current stage trains.
         frozen: The student's top-level sub-modules that have no gradient and no optimiser state.
             Their BatchNorm statistics, if they have any, still follow the data.
@@ -144,6 +144,6 @@ def gradient_step(
 
 
 def ema(teacher: Tree, student: Tree, momentum: float) -> Tree:
-    """Eq. 21 on two trees of float32 arrays, BatchNorm statistics included."""
+    """Moves a teacher's variables, statistics too, towards its student's (DCPlugin, Eq. 21)."""
     # Written as a step, so that a teacher equal to its student does not drift by rounding.
     return jax.tree.map(lambda old, new: old + (1 - momentum) * (new - old), teacher, student)

@@ -6,6 +6,7 @@ import optax
 from jax import Array
 
 from dcjax.methods import stage
+from dcjax.methods.method import Method
 from dcjax.methods.source_task import SourceTask
 from dcjax.methods.stage import Batch, Metrics, State
 from dcjax.networks.base import Tree
@@ -35,3 +36,7 @@ class Supervised:
         return stage.gradient_step(
             objective, state, {"student": self.optimizer}, self.task.rematerialise
         )
+
+
+METHOD = Method(build=lambda context: Supervised(task=context.task, optimizer=context.optimizer))
+CONTROL = dataclasses.replace(METHOD, title="source-only control")

@@ -1,4 +1,4 @@
-"""SynthProj's adaptation step (Lopez-Rodriguez et al., IJCV 2023), the paper's main baseline.
+"""SynthProj's adaptation step (Lopez-Rodriguez et al., IJCV 2023), DCPlugin's main baseline.
 
 Channel-wise style transfer stands in for its CycleGAN, so this is not quite the published method.
 """
@@ -10,6 +10,7 @@ import optax
 from jax import Array
 
 from dcjax.methods import stage
+from dcjax.methods.method import POINTS_WEIGHT, SUPERVISED_WEIGHT, Method, Needs
 from dcjax.methods.source_task import SourceTask
 from dcjax.methods.stage import Batch, Metrics, State
 from dcjax.networks.base import Tree
@@ -63,3 +64,13 @@ class SynthProj:
         return stage.gradient_step(
             objective, state, {"student": self.optimizer}, self.task.rematerialise
         )
+
+
+METHOD = Method(
+    title="SynthProj (channel-wise style)",
+    settings={"supervised_weight": SUPERVISED_WEIGHT, "points_weight": POINTS_WEIGHT},
+    needs=Needs(target=True),
+    build=lambda context, **settings: SynthProj(
+        task=context.task, optimizer=context.optimizer, **settings
+    ),
+)

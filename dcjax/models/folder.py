@@ -16,15 +16,18 @@ from dcjax.errors import InputError
 from dcjax.io.files import StrPath, read_versioned_json, write_atomically, write_json
 from dcjax.io.weights import check_tensors, read_safetensors
 from dcjax.models.baselines import BASELINES
+from dcjax.models.migration import from_version_1
 from dcjax.models.model import ClassicalModel, Model, TrainedModel
 from dcjax.networks import NETWORKS, DCPlugin, Network
 from dcjax.networks.base import Tree
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 RUN_RECORD = "run.json"
 BUNDLED = "bundled"  # The name of the model in the package, and of its folder there.
 _BUNDLED_FOLDER = Path(__file__).parents[1] / BUNDLED
+# Format 1 stated this, which every model expects. A network does anything further itself.
+_PREPROCESSING = {"rgb": "RGB / 255", "sparse": "metres along the optical axis, 0 missing"}
 _MAX_LEVELS, _MAX_LAYERS = 10, 100
 
 
@@ -45,7 +48,7 @@ def _built_in_classes() -> dict[str, type[nn.Module]]:
     return {type(module).__name__: type(module) for module in _modules_in([NETWORKS, DCPlugin()])}
 
 
-def describe(module: nn.Module, version: int = 2) -> dict[str, Any]:
+def describe(module: nn.Module, version: int = FORMAT_VERSION) -> dict[str, Any]:
     """A module's class, and its fields that are plain values or modules, as JSON holds them."""
 
     def inner(value: Any) -> Any:
@@ -82,11 +85,19 @@ def rebuild(description: Mapping[str, Any]) -> Any:
     return None if unknown else module
 
 
+def write_variables(path: Path, variables: Tree) -> None:
+    tensors = traverse_util.flatten_dict(variables, sep="/")
+    tensors = {name: np.array(tensor, order="C") for name, tensor in tensors.items()}
+    write_atomically(path, safetensors.numpy.save(tensors))
+
+
+def read_variables(path: Path) -> Tree:
+    return traverse_util.unflatten_dict(read_safetensors(path), sep="/")
+
+
 def save_model(model: TrainedModel, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    tensors = traverse_util.flatten_dict(model.variables, sep="/")
-    tensors = {name: np.array(tensor, order="C") for name, tensor in tensors.items()}
-    write_atomically(folder / WEIGHTS, safetensors.numpy.save(tensors))
+    write_variables(folder / WEIGHTS, model.variables)
     description = {
         "format_version": FORMAT_VERSION,
         "network": describe(model.network),
@@ -126,7 +137,7 @@ def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
         folder /= "model"
     if not (folder / DESCRIPTION).is_file():
         if (folder / RUN_RECORD).is_file():
-            raise InputError(f"{folder}: this run has not finished; run its command again")
+            raise InputError(f"{folder}: this run has not finished; resume it with `dcjax train`")
         raise InputError(f"{folder}: neither a run folder nor a model folder (no {DESCRIPTION})")
 
     description = read_versioned_json(folder / DESCRIPTION, FORMAT_VERSION)
@@ -138,23 +149,31 @@ def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
         raise InputError(
             f"{folder / DESCRIPTION}: a field is missing or wrong ({error})"
         ) from error
+    if description.get("preprocessing", _PREPROCESSING) != _PREPROCESSING:
+        raise InputError(
+            f"{folder / DESCRIPTION}: the only supported preprocessing is {_PREPROCESSING}"
+        )
     if not (built := network or stored):
         # Importing what a file names would run its author's code.
-        raise InputError(f"{folder}: made with the network {name}; pass it as load(..., network=)")
+        raise InputError(
+            f"{folder}: needs your own code for its {name}; pass it as load(..., network=)"
+        )
     # Built anew, an earlier release's network has the defaults of any options added since.
     held = describe(stored) if stored else description["network"]
     if held not in (describe(built), describe(built, description["format_version"])):
         raise InputError(f"{folder}: holds the network {held}, not {describe(built)}")
 
-    tensors = read_safetensors(folder / WEIGHTS)
+    variables = read_variables(folder / WEIGHTS)
+    if description["format_version"] == 1:
+        variables = from_version_1(variables)
     if folder != _BUNDLED_FOLDER:  # The tests check that one, which saves each user a second.
         try:
             shapes = traverse_util.flatten_dict(variable_shapes(built, plugin), sep="/")
         except Exception as error:  # A module raises whatever its senseless option leads to.
             raise InputError(f"{folder / DESCRIPTION}: its options make no network") from error
+        tensors = traverse_util.flatten_dict(variables, sep="/")
         check_tensors(folder / WEIGHTS, tensors, {name: x.shape for name, x in shapes.items()})
-    variables = jax.device_put(traverse_util.unflatten_dict(tensors, sep="/"))
-    return TrainedModel(built, plugin, variables, description.get("origin", {}))
+    return TrainedModel(built, plugin, jax.device_put(variables), description.get("origin", {}))
 
 
 def load(path: StrPath = BUNDLED, *, network: Network | None = None) -> Model:

@@ -7,7 +7,7 @@ from dcjax.errors import InputError
 from dcjax.io.weights import read_checkpoint
 from dcjax.models.model import TrainedModel
 from dcjax.networks import NETWORKS, published
-from dcjax.networks.torch_weights import from_torch, torch_layout, torch_name  # noqa: F401
+from dcjax.networks.torch_weights import from_torch, torch_layout
 
 # FusionNet's head that is never called, and NLSPN's constants.
 _UNUSED = re.compile(r"depthnet\.encoder\.output_conv\..*|prop_layer\.(w|b|w_conf)")

@@ -1,18 +1,52 @@
 """Everything that a run needs, built and checked."""
 
 import dataclasses
+import itertools
+import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import grain
+import jax
+import numpy as np
 
 from dcjax.data.pipeline import Augmentation, Batch, batches
 from dcjax.data.source import Source
+from dcjax.evaluation.evaluate import Predictor, evaluate
+from dcjax.evaluation.metrics import Scores
 from dcjax.methods.source_task import SourceTask
 from dcjax.methods.stage import Stage
+from dcjax.models.model import TrainedModel
 from dcjax.networks import DCPlugin
 from dcjax.networks.base import Tree
 from dcjax.training.hosts import own_rows
+
+INITIAL = "initial"  # In logs, the stage of a trained model that a job starts from.
+
+
+class Start(NamedTuple):
+    """The weights that a job starts from, in place of random ones.
+
+    Attributes:
+        variables: Some or all variables of the first "network", of the "plugin", and of each new
+            "student".
+        step: The steps that they were trained for. Batches and noise go on from there.
+        epoch: The epochs that they were trained for.
+        is_model: Whether they are a whole model, which is then scored too.
+        is_lost: Whether a resumed run has no copy of them, and so depends on its checkpoint.
+    """
+
+    variables: Tree
+    step: int = 0
+    epoch: float = 0.0
+    is_model: bool = False
+    is_lost: bool = False
+
+    def checksum(self) -> int:
+        total = 0
+        for leaf in jax.tree.leaves(self.variables):
+            total = zlib.crc32(np.asarray(leaf).tobytes(), total)
+        return total
 
 
 class Phase(NamedTuple):
@@ -35,24 +69,21 @@ class Job:
     Attributes:
         task: The first depth network, and its loss on the source.
         plugin: The plugin, or None.
-        initial: Some or all variables of the first "network", of the "plugin" and of each fresh
-            "student", in place of random ones.
-        starts_whole: Whether `initial` is a whole model, which is then scored too.
-        earlier_steps: Those that `initial` was trained for. Batches and noise go on from there.
-        phases: Run in order, on one count of steps.
+        start: The weights that training starts from.
+        phases: The stages and rounds in their order. Steps are counted through all of them.
         sources: The training frames, by domain.
         labelled: The domains whose labels training may see.
         evaluation: Labelled frames that are only ever scored, or None.
         proxy: Held-out frames, labelled with points of their own, that choose the stage; or None.
-        yardstick: The name of the classical method that is scored beside the models.
+        baseline: The name of the classical method that is scored beside the models.
         split: The names of the frames that kept their labels, if not all did.
         sizes: The lengths of epochs in steps, which stay the same when a run resumes.
         augmentation: How examples are cut from frames.
         batch_size: Examples per domain and step, over all devices.
-        parts: Of each batch, which run in turn.
+        parts: The number of microbatches that each batch is split into.
         mixed: Whether steps use mixed precision.
-        seed: Of the weights, the batches and the steps' noise.
-        threads: That prepare batches.
+        seed: The seed of the weights, the batches and the steps' noise.
+        threads: The number of threads that prepare batches.
         log_every: Steps between lines of losses.
         evaluate_every: Steps between evaluations; 0 for only at the end of each phase.
         checkpoint_every: Steps between checkpoints.
@@ -61,15 +92,13 @@ class Job:
 
     task: SourceTask
     plugin: DCPlugin | None
-    initial: Tree
-    starts_whole: bool
-    earlier_steps: int
+    start: Start
     phases: tuple[Phase, ...]
     sources: Mapping[str, Source]
     labelled: tuple[str, ...]
     evaluation: Source | None
     proxy: Source | None
-    yardstick: str
+    baseline: str
     split: tuple[str, ...] | None
     sizes: Mapping[str, float]
     augmentation: Augmentation
@@ -89,9 +118,32 @@ class Job:
         sources = {"eval": self.evaluation, "proxy": self.proxy}
         return {kind: source for kind, source in sources.items() if source is not None}
 
+    @property
+    def ends(self) -> dict[str, int]:
+        """The last step of each phase, by its name."""
+        totals = itertools.accumulate(phase.steps for phase in self.phases)
+        return {phase.name: total for phase, total in zip(self.phases, totals, strict=True)}
+
+    def score(self, predict: Predictor) -> dict[str, Scores]:
+        """Scores a model or a baseline on each of `scored`."""
+        return {
+            kind: evaluate(predict, source, by_range=kind == "proxy").scores
+            for kind, source in self.scored.items()
+        }
+
+    def initial_model(self) -> TrainedModel:
+        """The model that the job starts from, if `start.is_model`."""
+        variables = {part: x for part, x in self.start.variables.items() if part != "student"}
+        origin = {"stage": INITIAL, "step": self.start.step, "epoch": self.start.epoch}
+        return TrainedModel(self.task.network, self.plugin, jax.device_put(variables), origin)
+
+    def inherits(self, phase: Phase) -> bool:
+        """Whether the phase's new student starts from its teacher, for want of a lost `start`."""
+        return self.start.is_lost and phase.fresh and phase.stage.task.network == self.task.network
+
     def batches(self, phase: Phase) -> grain.MapDataset[Batch]:
         """This process's share of every step's batch, with only the domains that `phase` reads."""
         sources = {domain: self.sources[domain] for domain in phase.stage.domains}
         size, rows = self.batch_size, own_rows(self.batch_size)
         endless = batches(sources, self.augmentation, size, self.seed, self.labelled, rows)
-        return endless[self.earlier_steps :]
+        return endless[self.start.step :]

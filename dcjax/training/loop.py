@@ -12,7 +12,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from dcjax.console import progress, say
 from dcjax.data.pipeline import read_ahead
 from dcjax.errors import InputError
-from dcjax.evaluation.evaluate import evaluate
+from dcjax.evaluation.metrics import Scores
 from dcjax.methods.stage import Metrics, State, initial_state
 from dcjax.models.folder import save_model
 from dcjax.models.model import TrainedModel
@@ -20,11 +20,9 @@ from dcjax.networks.base import Tree
 from dcjax.training.checkpoints import Checkpoints
 from dcjax.training.hosts import is_first
 from dcjax.training.interrupts import Interrupts, leave
-from dcjax.training.job import Job, Phase
+from dcjax.training.job import INITIAL, Job, Phase
 from dcjax.training.logs import Log
 from dcjax.training.step import compile_step, make_mesh, replicated, send
-
-INITIAL = "initial"  # In logs, the stage of a trained model that a job starts from.
 
 
 def _means(window: list[Metrics]) -> dict[str, float]:
@@ -43,24 +41,22 @@ def _with_weights(state: State, variables: Tree) -> State:
 
 
 def begin(job: Job, index: int, state: State | None, initial: Tree, seed: int) -> State:
-    """The state at the start of a phase: from the last one's, or from `initial` and chance."""
+    """The state at the start of a phase, given the `state` that the phase before it left.
+
+    New networks take their weights from `initial`, with the remaining weights drawn at random.
+    """
     # This generator's random numbers compile several times faster than the default's.
     network_key, key = jax.random.split(jax.random.key(seed, impl="rbg"))
     if state is None:
-        state = initial_state(job.task.network, network_key, job.task.freeze)
-        state = _with_weights(
-            state.replace(plugin=initial.get("plugin")), initial.get("network", {})
-        )
+        plugin = initial.get("plugin")
+        if job.start.is_lost and job.plugin:  # Only its shapes count, for reading the checkpoint.
+            plugin = job.plugin.random_variables(key)
+        state = initial_state(job.task.network, network_key, job.task.freeze).replace(plugin=plugin)
+        state = _with_weights(state, initial.get("network", {}))
     phase = job.phases[index]
+    student = state.student if job.inherits(phase) else initial.get("student", {})
     state = phase.stage.init(state, jax.random.fold_in(key, index))
-    return _with_weights(state, initial.get("student", {})) if phase.fresh else state
-
-
-def initial_model(job: Job) -> TrainedModel:
-    """The model that a job starts from, if it `starts_whole`."""
-    variables = {part: job.initial[part] for part in job.initial.keys() - {"student"}}
-    origin = {"stage": INITIAL, "step": job.earlier_steps, "epoch": job.task.first_epoch}
-    return TrainedModel(job.task.network, job.plugin, variables, origin)
+    return _with_weights(state, student) if phase.fresh else state
 
 
 class Loop:
@@ -70,12 +66,8 @@ class Loop:
         self._job, self._workdir, self._checkpoints, self._log = job, workdir, checkpoints, log
         self._mesh = make_mesh(job.batch_size // job.parts)
         self._bad_steps = self._student_began = 0
-        # Rounds of one stage share its compiled step.
-        self._compiled: Any = functools.cache(
-            lambda stage: compile_step(
-                stage, self._mesh, job.earlier_steps, mixed=job.mixed, parts=job.parts
-            )
-        )
+        self._compiled: dict[int, Any] = {}  # By the stage's id, as rounds may share their stage.
+        self.scores: dict[str, dict[str, Scores]] = {}  # The newest of each stage that ran here.
 
     def run(self) -> TrainedModel:
         """Trains what is left, and returns the final model."""
@@ -84,15 +76,15 @@ class Loop:
         stop = 0
         for index, phase in enumerate(job.phases):
             start, stop = stop, stop + phase.steps
-            initial = jax.device_get(job.initial) if phase.fresh or not index else {}
+            initial = jax.device_get(job.start.variables) if phase.fresh or not index else {}
             self._student_began = start if phase.fresh else self._student_began
             prepare = functools.partial(begin, job, index)
             if start >= done:
                 state = jax.jit(prepare, out_shardings=replicated(self._mesh))(
                     state, initial, job.seed
                 )
-                if not index and job.starts_whole:
-                    self._evaluate(INITIAL, 0, initial_model(job))
+                if not index and job.start.is_model:
+                    self._evaluate(INITIAL, 0, job.initial_model())
             else:  # Earlier work is only traced, for the shapes that the checkpoint has.
                 state = jax.eval_shape(prepare, state, initial, job.seed)
                 if done > stop:
@@ -109,7 +101,7 @@ class Loop:
         origin = {
             "run": self._workdir.resolve().name,
             "stage": phase.name,
-            "step": job.earlier_steps + step,
+            "step": job.start.step + step,
             "epoch": task.epoch(step - self._student_began),
         }
         # A copy on one device: the next step donates the state's own buffers.
@@ -117,8 +109,8 @@ class Loop:
         return TrainedModel(task.network, job.plugin, variables, origin)
 
     def _evaluate(self, stage: str, step: int, model: TrainedModel) -> None:
-        for kind, source in self._job.scored.items():
-            scores = evaluate(model.predict, source, by_range=kind == "proxy").scores
+        self.scores[stage] = self._job.score(model.predict)
+        for kind, scores in self.scores[stage].items():
             self._log.write(step, stage, kind, scores)
             errors = f"RMSE {1000 * scores['rmse']:.1f} mm, MAE {1000 * scores['mae']:.1f} mm"
             say(f"Step {step} ({stage}): {'proxy ' * (kind == 'proxy')}{errors}")
@@ -132,12 +124,16 @@ class Loop:
             if self._bad_steps >= min(self._job.max_bad_steps, phase.steps):
                 raise InputError(
                     f"{self._workdir}: stopped at step {step}, as {self._bad_steps} in a row were "
-                    "not finite; any checkpoint is good. Check the encoding and the learning rate."
+                    "not finite. The checkpoints are unharmed. Check the depth encoding and the "
+                    "learning rate."
                 )
 
     def _train(self, phase: Phase, state: State, stop: int) -> State:
         job, first = self._job, int(state.step)
-        take_step = self._compiled(phase.stage)
+        step_function = compile_step(
+            phase.stage, self._mesh, job.start.step, mixed=job.mixed, parts=job.parts
+        )
+        take_step = self._compiled.setdefault(id(phase.stage), step_function)
         window: list[Metrics] = []
         interrupts = Interrupts()
         with (
@@ -155,7 +151,7 @@ class Loop:
                     raise
                 state, metrics = take_step(state, send(batch, self._mesh), job.seed)
                 window.append(metrics)
-                # Two steps stay queued, so the device never waits, and the bar stays honest.
+                # Two steps stay queued, so the device never waits, and the bar shows real progress.
                 jax.block_until_ready(window[-3:-2])
                 advance()
 

@@ -1,116 +1,88 @@
-"""From `config.stage1` and `config.stage2` to the phases of a job."""
+"""Turns `config.stage1` and `config.stage2` into the phases of a job."""
 
-import dataclasses
 import functools
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
+from dcjax.config.stages import is_trained, method_of
 from dcjax.errors import InputError
-from dcjax.methods import (
-    CommonDomain,
-    CoTraining,
-    SelfTraining,
-    SourceTask,
-    Stage,
-    Supervised,
-    SynthProj,
-)
+from dcjax.methods import METHODS, Context, Method, Needs, SourceTask
 from dcjax.networks import DCPlugin
 from dcjax.training.job import Phase
 from dcjax.training.optimizers import make_optimizer
 
-# Each second stage's class, and its title in tables.
-METHODS = {
-    "co_training": (CoTraining, "Stage II"),
-    "self_training": (SelfTraining, "round"),
-    "synthproj": (SynthProj, "SynthProj (channel-wise style)"),
-    "supervised": (Supervised, "source-only control"),
-}
+
+class Choice(NamedTuple):
+    """A stage's method, the values of its settings, and what it needs with those values."""
+
+    method: Method
+    settings: Mapping[str, Any]
+    needs: Needs
 
 
-def runs(stage: ConfigDict) -> bool:
-    return bool(stage.steps or stage.epochs)
-
-
-def self_trains(config: ConfigDict) -> bool:
-    return runs(config.stage2) and config.stage2.method == "self_training"
-
-
-def _has_teacher(config: ConfigDict) -> bool:
-    return runs(config.stage2) and config.stage2.method in ("co_training", "self_training")
-
-
-def uses_oracle(config: ConfigDict) -> bool:
-    return _has_teacher(config) and config.stage2.confidence == "oracle"
-
-
-def needs_target(config: ConfigDict, plugin: DCPlugin | None) -> bool:
-    adapts = runs(config.stage2) and config.stage2.method != "supervised"
-    has_token = runs(config.stage1) and plugin is not None and plugin.has_token
-    data = config.data
-    measures = data.match_target or data.holdout or data.source.sparsifier.pattern == "masks"
-    return bool(config.style or adapts or has_token or measures)
-
-
-def _first(config: ConfigDict, task: SourceTask, plugin: DCPlugin | None, steps: int) -> Stage:
-    settings = config.stage1
-    make = functools.partial(make_optimizer, steps, config.accumulate)
-    optimizer, rule = make(**settings.optimizer), settings.plugin_optimizer.to_dict()
-    if plugin is None:
-        return Supervised(task=task, optimizer=optimizer)
-    return CommonDomain(
-        task=task,
-        plugin=plugin,
-        optimizer=optimizer,
-        plugin_optimizer=make(**rule),
-        discriminator_optimizer=make(**rule | {"name": "adam", "weight_decay": 0}),
-        beta=config.beta,
-        adversarial_weight=settings.adversarial_weight,
-    )
-
-
-def _second(config: ConfigDict, steps: int, **parts: Any) -> Stage:
-    settings = config.stage2
-    scores = _has_teacher(config) and settings.confidence == "plugin" and settings.plugin_weight
-    if scores and not parts["plugin"]:
-        raise InputError("Stage II needs a plugin, unless config.stage2.confidence is uniform")
-    offered = settings.to_dict() | parts | {"beta": config.beta, "round_steps": steps}
-    offered["optimizer"] = make_optimizer(steps, config.accumulate, **settings.optimizer)
-    kind, _ = METHODS[settings.method]
-    return kind(**{field.name: offered[field.name] for field in dataclasses.fields(kind)})
+def choose_methods(config: ConfigDict, plugin: DCPlugin | None) -> dict[str, Choice]:
+    """The method of each stage that has steps. Refuses one whose needs the config cannot meet."""
+    choices = {}
+    for stage in METHODS:
+        if not (is_trained(config[stage]) and (method := method_of(config, stage))):
+            continue
+        given = config[stage].to_dict()
+        values = {name: given.get(name, x.default) for name, x in method.settings.items()}
+        needs = method.needs(values, plugin) if callable(method.needs) else method.needs
+        if needs.plugin and not plugin:
+            way_out = ", or set config.stage2.confidence to uniform" * ("confidence" in values)
+            raise InputError(
+                f"config.{stage}.method needs a plugin; set config.plugin.kind{way_out}"
+            )
+        if needs.teacher and not (choices or config.initial_model):
+            raise InputError(
+                f"config.{stage}.method needs a trained model as its teacher, and no stage before "
+                "it trains one; set config.initial_model"
+            )
+        if needs.rounds and stage == "stage1":
+            raise InputError("config.stage1.method has rounds, which only a second stage can have")
+        choices[stage] = Choice(method, values, needs)
+    if not choices:
+        raise InputError("neither config.stage1 nor config.stage2 has any steps")
+    return choices
 
 
 def build_phases(
     config: ConfigDict,
-    task: SourceTask,
-    second_task: SourceTask,
+    choices: Mapping[str, Choice],
+    tasks: Mapping[str, SourceTask],
     plugin: DCPlugin | None,
     batch_size: int,
 ) -> tuple[Phase, ...]:
     """A `batch_size` above the config's shortens each stage, so that it sees as many examples."""
-
-    def steps(stage: ConfigDict, task: SourceTask) -> int:
-        asked = stage.steps * config.data.batch_size / batch_size
-        return math.ceil(asked or stage.epochs * task.steps_per_epoch)
-
-    phases = []
-    if first := steps(config.stage1, task):
-        title = "the teacher's stage" if self_trains(config) else "Stage I"
-        phases.append(Phase("stage1", title, _first(config, task, plugin, first), first))
-    if count := steps(config.stage2, second_task):
-        parts = {"task": second_task, "plugin": plugin, "teacher": task.network}
-        stage: Any = _second(config, count, first_step=first, **parts)
-        title, mark = (
-            METHODS[config.stage2.method][1],
-            " (oracle: target labels)" * uses_oracle(config),
+    has_rounds = any(choice.needs.rounds for choice in choices.values())
+    titles = {"stage1": "the teacher's stage" if has_rounds else "Stage I", "stage2": "Stage II"}
+    phases: list[Phase] = []
+    for name, (method, settings, needs) in choices.items():
+        task, asked = tasks[name], config[name].steps * config.data.batch_size / batch_size
+        steps = math.ceil(asked or config[name].epochs * task.steps_per_epoch)
+        make = functools.partial(make_optimizer, steps, config.accumulate)
+        context = Context(
+            task=task,
+            optimizer=make(**config[name].optimizer),
+            make_optimizer=make,
+            plugin=plugin,
+            teacher=tasks["stage1"].network,
+            beta=config.beta,
+            first_step=sum(phase.steps for phase in phases),
+            steps=steps,
         )
-        if not self_trains(config):
-            return *phases, Phase("stage2", title + mark, stage, count)
-        for number in range(1, config.stage2.rounds + 1):
-            phases.append(Phase(f"round{number}", f"{title} {number}{mark}", stage, count, True))
-            stage = dataclasses.replace(stage, teacher=second_task.network)
-    if not phases:
-        raise InputError("neither config.stage1 nor config.stage2 has any steps")
+        stage = method.build(context, **settings)
+        title, mark = method.title or titles[name], " (oracle: target labels)" * needs.target_labels
+        if not needs.rounds:
+            again = " again" * any(phase.title == title + mark for phase in phases)
+            phases.append(Phase(name, title + again + mark, stage, steps))
+        for number in range(1, needs.rounds + 1):
+            phases.append(Phase(f"round{number}", f"{title} {number}{mark}", stage, steps, True))
+            if context.teacher != task.network:  # Otherwise the rounds share one compiled step.
+                context = context._replace(teacher=task.network)
+                stage = method.build(context, **settings)
     return tuple(phases)

@@ -1,8 +1,6 @@
-"""From a config to a job, and to a run of it."""
+"""Turns a config into a job, and runs it."""
 
 import dataclasses
-import fnmatch
-import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,29 +9,26 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from dcjax.config.checks import check
+from dcjax.config.checks import check, check_effects
 from dcjax.config.defaults import base_config
-from dcjax.config.loading import flatten, load_config
+from dcjax.config.identity import as_json, identity
+from dcjax.config.loading import load_config
 from dcjax.console import say
 from dcjax.data.pipeline import Augmentation
 from dcjax.errors import InputError
 from dcjax.io.files import StrPath
-from dcjax.methods import SourceTask
-from dcjax.models.folder import describe, load_trained
-from dcjax.networks import NETWORKS, DCPlugin, Network, Nlspn
-from dcjax.networks.base import Tree
-from dcjax.networks.published.imagenet import imagenet_variables
+from dcjax.methods import Needs, SourceTask
+from dcjax.networks import NETWORKS, DCPlugin, Network
 from dcjax.ops.precision import has_bfloat16
+from dcjax.runtime import describe_devices, prepare_devices
 from dcjax.training.job import Job
-from dcjax.training.run import Run, run_job
-from dcjax.training.run_folder import read_run
-from dcjax.workflows.phases import build_phases, needs_target, runs, self_trains, uses_oracle
+from dcjax.training.results import Run
+from dcjax.training.run import run_job
+from dcjax.training.run_folder import StoredRun, read_run, settings_file
+from dcjax.workflows.phases import build_phases, choose_methods
 from dcjax.workflows.sources import is_set, open_sources
+from dcjax.workflows.start import check_frozen, find_start
 
-# These may differ when a run resumes. What the paths lead to is compared instead.
-_PATHS = "*root", "initial_model", "imagenet", "pretrained"
-_RESOURCES = "data.threads", "data.cache_gb", "precision", "rematerialise"
-_FREE = *_PATHS, *_RESOURCES, "data.accept_changes", "*_every", "max_bad_steps"
 _CUT = "crop", "rows", "flip", "rotation", "zoom", "jitter", "centred", "follow_points"
 
 
@@ -41,127 +36,92 @@ def _network(choice: str | Network) -> Network:
     return NETWORKS[choice] if isinstance(choice, str) else choice
 
 
-def _starting_point(
-    config: ConfigDict, network: Network, plugin: DCPlugin | None
-) -> tuple[Tree, Mapping[str, Any]]:
-    """The variables of `config.initial_model`, and where they came from."""
-    if not config.initial_model:
-        if not runs(config.stage1):
-            raise InputError("without Stage I, set config.initial_model to a model to start from")
-        return {}, {}
-
-    model = load_trained(config.initial_model, network)
-    variables = {"network": model.variables["network"]}
-    if plugin and model.plugin == plugin:
-        variables["plugin"] = model.variables["plugin"]
-    elif plugin and not runs(config.stage1):
-        has = describe(model.plugin)["options"] if model.plugin else "none"
-        raise InputError(
-            f"{config.initial_model}: config.plugin differs from its plugin ({has}); "
-            "match it or run Stage I"
-        )
-    return variables, model.origin
-
-
-def _initial_variables(
-    config: ConfigDict, loaded: Tree, network: Network, student: Network | None
-) -> Tree:
-    """What replaces random variables. A student starts where a teacher of its network would."""
-    initial = dict(loaded)
-    wanting = {"network": None if loaded else network, "student": student}
-    if student == network:
-        del wanting["student"]
-    if config.pretrained:
-        found = {
-            part: (
-                imagenet_variables(net, net.resnet, config.pretrained)
-                if isinstance(net, Nlspn)
-                else net.pretrained_variables(config.pretrained)
-            )
-            for part, net in wanting.items()
-            if net
-        }
-        if not any(found.values()):
-            raise InputError("config.pretrained has no effect: no network here needs such weights")
-        initial |= {part: variables for part, variables in found.items() if variables}
-    if student == network and "network" in initial:
-        initial["student"] = initial["network"]
-    return initial
+def _roles(config: ConfigDict, needs: list[Needs]) -> dict[str, bool]:
+    """The data that the job reads, and whether it reads the labels of each."""
+    data, labels = config.data, {"source": True}
+    measures = data.match_target or data.holdout or data.source.sparsifier.pattern == "masks"
+    if config.style or measures or any(x.target or x.target_labels or x.rounds for x in needs):
+        labels["target"] = any(x.target_labels for x in needs)
+    if is_set(data.eval) or data.eval.layout != "auto":
+        labels["eval"] = True
+    return labels
 
 
 def _global_batch(wanted: int, parts: int) -> int:
     devices = jax.device_count()
     batch = math.ceil(wanted / (devices * parts)) * devices * parts
     if batch != wanted:
-        shared = f"on {devices} devices" + f" in {parts} parts" * (parts > 1)
+        shared = f"on {devices} devices" + f" in {parts} microbatches" * (parts > 1)
         say(f"Batch size {wanted} becomes {batch} {shared}; the epochs stay the same.")
     return batch
 
 
-def _is_mixed(config: ConfigDict, earlier: Mapping[str, Any] | None) -> bool:
+def _is_mixed(config: ConfigDict, record: Mapping[str, Any]) -> bool:
     # Only its author knows in which layers a user's own network carries depth.
     ours = isinstance(config.network, str) and isinstance(config.stage2.student, str)
-    suits = ours and has_bfloat16() and (not earlier or earlier.get("mixed", False))
+    suits = ours and has_bfloat16() and (not record or record.get("mixed", False))
     return suits if config.precision == "auto" else config.precision == "mixed"
 
 
-def build_job(config: ConfigDict, earlier: Mapping[str, Any] | None = None) -> Job:
-    """Checks a config and opens its data. A run keeps the sizes in its `earlier` record."""
+def build_job(config: ConfigDict, earlier: StoredRun | None = None) -> Job:
+    """Checks a config and opens its data. An `earlier` run keeps its batch size and its start."""
+    data, record = config.data, earlier.record if earlier else {}
     check(config)
-    data = config.data
-    network = _network(config.network)
-    student = _network(config.stage2.student or network) if self_trains(config) else None
+    check_effects(config, earlier.settings if earlier else {})
     plugin = None if config.plugin.kind == "none" else DCPlugin(**config.plugin)
+    choices = choose_methods(config, plugin)
+    needs = [choice.needs for choice in choices.values()]
+    network = _network(config.network)
+    student = _network(needs[-1].student or network) if needs[-1].rounds else None
 
-    labels = {"source": True}
-    if needs_target(config, plugin):
-        labels["target"] = uses_oracle(config)
-    if is_set(data.eval) or data.eval.layout != "auto":
-        labels["eval"] = True
+    labels = _roles(config, needs)
     sources, sparsifier, split, proxy = open_sources(data, labels)
     evaluation = sources.pop("eval", None)
 
-    parts = config.accumulate
-    batch_size = earlier["batch_size"] if earlier else _global_batch(data.batch_size, parts)
+    start = find_start(config, network, student, plugin, earlier)
+    if plugin and not (start.is_model or start.is_lost or any(x.trains_plugin for x in needs)):
+        raise InputError("no chosen method trains the plugin; set --config.plugin.kind=none")
+    check_frozen(network, config.freeze, start, "network")
+
+    batch_size = record.get("batch_size") or _global_batch(data.batch_size, config.accumulate)
     sizes = {"steps_per_epoch": (data.epoch_frames or len(sources["source"])) / batch_size}
     if student:
         sizes["steps_per_target_epoch"] = len(sources["target"]) / batch_size
-    sizes = {name: (earlier or sizes).get(name, size) for name, size in sizes.items()}
-    loaded, origin = _starting_point(config, network, plugin)
+    sizes = {name: record.get(name, size) for name, size in sizes.items()}
     task = second_task = SourceTask(
         network,
-        config.style,
-        config.loss,
-        sizes["steps_per_epoch"],
-        origin.get("epoch", 0.0),
-        config.rematerialise,
-        config.freeze,
+        style=config.style,
+        criterion=config.loss,
+        steps_per_epoch=sizes["steps_per_epoch"],
+        first_epoch=start.epoch,
+        rematerialise=config.rematerialise,
+        freeze=config.freeze,
     )
     if student:
-        second_task = dataclasses.replace(
-            task,
-            network=student,
-            steps_per_epoch=sizes["steps_per_target_epoch"],
-            first_epoch=task.first_epoch if student == network else 0.0,
-        )
+        second_task = dataclasses.replace(task, steps_per_epoch=sizes["steps_per_target_epoch"])
+    if student and student != network:
+        check_frozen(student, (), start, "student")
+        second_task = dataclasses.replace(second_task, network=student, first_epoch=0.0, freeze=())
+    tasks = {"stage1": task, "stage2": second_task}
+    phases = build_phases(config, choices, tasks, plugin, batch_size)
+    if any("target" in phase.stage.domains for phase in phases) and "target" not in sources:
+        raise InputError("a stage reads the target, so its Method needs `needs=Needs(target=True)`")
     return Job(
         task=task,
         plugin=plugin,
-        initial=_initial_variables(config, loaded, network, student),
-        starts_whole=bool(loaded) and (not plugin or "plugin" in loaded),
-        earlier_steps=origin.get("step", 0),
-        phases=build_phases(config, task, second_task, plugin, batch_size),
+        start=start,
+        phases=phases,
         sources=sources,
         labelled=tuple(role for role in sources if labels[role]),
         evaluation=evaluation,
-        yardstick=config.yardstick,
+        baseline=config.yardstick,
         split=split,
         proxy=proxy,
         sizes=sizes,
         augmentation=Augmentation(sparsifier=sparsifier, **{name: data[name] for name in _CUT}),
         batch_size=batch_size,
-        parts=parts,
-        mixed=_is_mixed(config, earlier),
+        parts=config.accumulate,
+        mixed=_is_mixed(config, record),
         seed=config.seed,
         threads=data.threads,
         log_every=config.log_every,
@@ -171,37 +131,39 @@ def build_job(config: ConfigDict, earlier: Mapping[str, Any] | None = None) -> J
     )
 
 
-def _recorded(config: ConfigDict) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings as JSON holds them; and flat, those that must not change when a run resumes."""
-    plain = config.to_dict()
-    for role in "source", "target", "eval":
-        plain["data"][role]["frames"] = plain["data"][role]["frames"] and "given in Python"
-    settings = json.loads(json.dumps(plain, default=describe))
-    return settings, {
-        f"config.{name}": value
-        for name, value in flatten(settings).items()
-        if not any(fnmatch.fnmatchcase(name, pattern) for pattern in _FREE)
-    }
-
-
-def train(config: ConfigDict | StrPath, workdir: StrPath) -> Run:
-    """Runs a job, or resumes it if `workdir` already holds it.
-
-    Args:
-        config: Settings, a config file, or a built-in config's name.
-        workdir: The run's folder.
-
-    Returns:
-        The final `model`, and `results`: the scores of the yardstick and after each stage. With
-        held-out frames also `proxy`, the like for those, and a `verdict` on the adaptation.
-    """
-    if not isinstance(config, ConfigDict):
-        config = load_config(str(config))
-    workdir = Path(workdir).expanduser()
-    job = build_job(config, read_run(workdir))
-    (settings, identity), (_, defaults) = _recorded(config), _recorded(base_config())
+def run_config(config: ConfigDict, workdir: Path, *, is_stored: bool = False) -> Run:
+    """Does the work of `train`. `is_stored` says that the config is the run's own record."""
+    prepare_devices()
+    check(config)
+    if earlier := read_run(workdir):
+        earlier = earlier._replace(checks_files=not is_stored)
+        version = earlier.record["format_version"]
+        earlier.check_identity(identity(config, version), identity(base_config()))
+    job = build_job(config, earlier)
     counts = ", ".join(f"{len(source)} {domain}" for domain, source in job.sources.items())
     scored = "no labelled" if job.evaluation is None else len(job.evaluation)
     plan = ", ".join(f"{phase.steps} in {phase.title}" for phase in job.phases)
     say(f"{counts} and {scored} evaluation frames. Steps: {plan}.")
-    return run_job(job, workdir, settings, identity, defaults, config.data.accept_changes)
+    precision = "mixed precision (bfloat16)" if job.mixed else "float32"
+    say(f"Training on {describe_devices()} in {precision}.")
+    return run_job(
+        job, workdir, earlier, as_json(config), identity(config), config.data.accept_changes
+    )
+
+
+def train(config: ConfigDict | StrPath | None, workdir: StrPath) -> Run:
+    """Runs a job, or resumes it if `workdir` already holds it.
+
+    Args:
+        config: Settings, a config file, or a built-in config's name. None resumes the run in
+            `workdir` with the settings that it stored.
+        workdir: The run's folder.
+
+    Returns:
+        The final `model`, and `results`: the scores of the baseline and after each stage. With
+        held-out frames, `proxy` has the same rows for those, and `verdict` says what they show.
+    """
+    workdir, is_stored = Path(workdir).expanduser(), config is None
+    if not isinstance(config, ConfigDict):
+        config = load_config(str(config or settings_file(workdir)))
+    return run_config(config, workdir, is_stored=is_stored)

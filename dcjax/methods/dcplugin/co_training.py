@@ -1,4 +1,4 @@
-"""Stage II (section 3.3): adapt the network to its own teacher's pseudo-labels, where trusted."""
+"""DCPlugin's Stage II (section 3.3): a student learns from its moving average's trusted depth."""
 
 import dataclasses
 
@@ -8,8 +8,15 @@ import optax
 from jax import Array
 
 from dcjax.methods import stage
-from dcjax.methods.dcplugin.confidence import has_points, judge_pseudo_labels, usable_pseudo_labels
+from dcjax.methods.dcplugin.confidence import (
+    TEACHER_SETTINGS,
+    has_points,
+    judge_pseudo_labels,
+    teacher_needs,
+    usable_pseudo_labels,
+)
 from dcjax.methods.fslnkd.noise import withhold_points
+from dcjax.methods.method import SHARE, Method, Setting, one_of
 from dcjax.methods.source_task import SourceTask
 from dcjax.methods.stage import Batch, Metrics, State
 from dcjax.networks import DCPlugin
@@ -17,8 +24,6 @@ from dcjax.networks.base import Tree
 from dcjax.networks.losses import absolute, masked_mean
 from dcjax.networks.refinement import predict_twice
 from dcjax.ops.style import jitter_colours, transfer_style, unit_rgb
-
-REFINEMENTS = "flip_style", "flip_jitter", "style"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,17 +36,18 @@ class CoTraining:
     Attributes:
         task: The network, as student and as teacher, and its source loss.
         plugin: The plugin, frozen; None if the confidence does not use it.
-        optimizer: The student's.
+        optimizer: The student's optimiser.
         confidence: "plugin" (Eq. 20), "uniform" (a plain student and teacher), or "oracle"
             (Eq. 16 on the target's labels, which the batch must then have; Fig. 6).
         refinement: How the teacher's second input differs: mirrored and in the source's style,
             mirrored and with colour jitter, or only in the source's style (Table 7).
-        beta: Of Eq. 16, in 1/m.
-        plugin_weight: w of Eq. 20; 1 switches refinement off, and 0 the plugin.
-        momentum: t of Eq. 21.
-        supervised_weight: w1 of Eq. 22.
-        points_weight: w2 of Eq. 22.
-        pseudo_weight: w3 of Eq. 22.
+        beta: The scale of the confidence in Eq. 16, in 1/m.
+        plugin_weight: The plugin's share of the confidence, w in Eq. 20. The rest comes from the
+            agreement of the teacher's two passes.
+        momentum: The decay of the teacher's moving average, t in Eq. 21.
+        supervised_weight: The weight of the source's loss, w1 in Eq. 22.
+        points_weight: The weight of the loss at the target's points, w2 in Eq. 22.
+        pseudo_weight: The weight of the loss against pseudo-labels, w3 in Eq. 22.
         withhold: The share of the target's points hidden from the student but not from the
             teacher. If above 0, Eq. 23 is scored on these points alone.
         tolerance: If above 0, Eq. 23 leaves out points further than this share of their depth
@@ -138,3 +144,21 @@ class CoTraining:
         return state.replace(
             teacher=stage.ema(state.teacher, state.student, self.momentum)
         ), metrics
+
+
+METHOD = Method(
+    settings=TEACHER_SETTINGS
+    | {
+        "refinement": Setting("flip_style", one_of(("flip_style", "flip_jitter", "style"))),
+        "momentum": Setting(0.999, SHARE),
+        "tolerance": Setting(0.0),
+    },
+    needs=teacher_needs,
+    build=lambda context, **settings: CoTraining(
+        task=context.task,
+        plugin=context.plugin,
+        optimizer=context.optimizer,
+        beta=context.beta,
+        **settings,
+    ),
+)

@@ -1,4 +1,4 @@
-"""Stage I (section 3.2): train the network on the source, and the plugin on its errors."""
+"""DCPlugin's Stage I (section 3.2): the network learns the source, and the plugin its errors."""
 
 import dataclasses
 from typing import Any
@@ -9,6 +9,7 @@ import optax
 from jax import Array, lax
 
 from dcjax.methods import stage
+from dcjax.methods.method import Context, Method, Needs, Setting, optimizer_settings
 from dcjax.methods.source_task import SourceTask
 from dcjax.methods.stage import Batch, Metrics, State
 from dcjax.networks import DCPlugin, Discriminator
@@ -41,12 +42,12 @@ class CommonDomain:
 
     Attributes:
         task: The network and its source loss.
-        plugin: The plugin.
-        optimizer: The network's.
-        plugin_optimizer: The plugin's.
-        discriminator_optimizer: The discriminator's.
-        beta: Of Eq. 16, in 1/m.
-        adversarial_weight: Of Eq. 18.
+        plugin: The module that learns to estimate the confidence of the network's depth.
+        optimizer: The network's optimiser.
+        plugin_optimizer: The plugin's optimiser.
+        discriminator_optimizer: The discriminator's optimiser.
+        beta: The scale of the confidence in Eq. 16, in 1/m.
+        adversarial_weight: The weight of the adversarial loss in Eq. 18.
     """
 
     task: SourceTask
@@ -102,3 +103,29 @@ class CommonDomain:
             return total, losses, statistics
 
         return stage.gradient_step(objective, state, self._optimizers, self.task.rematerialise)
+
+
+def _build(context: Context, *, plugin_optimizer: dict, adversarial_weight: float) -> CommonDomain:
+    assert context.plugin
+    plain_adam = plugin_optimizer | {"name": "adam", "weight_decay": 0}
+    return CommonDomain(
+        task=context.task,
+        plugin=context.plugin,
+        optimizer=context.optimizer,
+        plugin_optimizer=context.make_optimizer(**plugin_optimizer),
+        discriminator_optimizer=context.make_optimizer(**plain_adam),
+        beta=context.beta,
+        adversarial_weight=adversarial_weight,
+    )
+
+
+METHOD = Method(
+    settings={
+        "plugin_optimizer": Setting(optimizer_settings("adamw", 1e-4, "cosine", 0.01)),
+        "adversarial_weight": Setting(1e-3),
+    },
+    needs=lambda _, plugin: Needs(
+        target=bool(plugin and plugin.has_token), plugin=True, trains_plugin=True
+    ),
+    build=_build,
+)

@@ -1,16 +1,46 @@
 """Which of a teacher's pseudo-labels a student may learn from, and how far it should trust them."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from dcjax.methods.method import (
+    POINTS_WEIGHT,
+    PSEUDO_WEIGHT,
+    SHARE,
+    SUPERVISED_WEIGHT,
+    Needs,
+    Setting,
+    one_of,
+)
 from dcjax.methods.stage import Batch
 from dcjax.networks import DCPlugin
 from dcjax.networks.refinement import error_confidence, refine_confidence
 from dcjax.ops.style import unit_rgb
 
-CONFIDENCES = "plugin", "uniform", "oracle"
+# The settings that all methods with a teacher share.
+TEACHER_SETTINGS = {
+    "confidence": Setting("plugin", one_of(("plugin", "uniform", "oracle"))),
+    "plugin_weight": Setting(0.5, SHARE),
+    "supervised_weight": SUPERVISED_WEIGHT,
+    "points_weight": POINTS_WEIGHT,
+    "pseudo_weight": PSEUDO_WEIGHT,
+    "withhold": Setting(0.0, SHARE),
+}
 _ABSURD_DEPTH = 1e6  # Metres.
+
+
+def teacher_needs(settings: Mapping[str, Any], plugin: DCPlugin | None) -> Needs:
+    """What a method with these values of `TEACHER_SETTINGS` needs."""
+    return Needs(
+        target=True,
+        teacher=True,
+        target_labels=settings["confidence"] == "oracle",
+        plugin=settings["confidence"] == "plugin" and settings["plugin_weight"] > 0,
+    )
 
 
 def judge_pseudo_labels(
@@ -23,9 +53,11 @@ def judge_pseudo_labels(
     weight: float,
     beta: float,
 ) -> Array:
-    """How far a teacher's depth for the batch's target is to be trusted, by one of `CONFIDENCES`.
+    """The confidence (N, H, W) in a teacher's depth for the batch's target.
 
-    `plugin` is bound to its variables. The other arguments are those of `refine_confidence`.
+    `kind` is the setting `confidence`, and `second_opinion` is the teacher's depth from a mirrored
+    or restyled input. `plugin` is bound to its variables. `weight` and `beta` are w and beta of
+    DCPlugin's Eq. 20.
     """
     target = batch["target"]
     if kind == "uniform":
@@ -39,7 +71,7 @@ def judge_pseudo_labels(
 
 
 def has_points(sparse: Array) -> Array:
-    """(N, 1, 1). A crop without a single point has no scale to learn from."""
+    """Whether each crop has a point, as (N, 1, 1). One without has no scale to learn from."""
     return (sparse > 0).any((1, 2), keepdims=True)
 
 

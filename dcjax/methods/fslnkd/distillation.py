@@ -25,7 +25,7 @@ def _unit(features: Array) -> Array:
 
 
 def region_log_probabilities(features: Array, regions: int, temperature: float) -> Array:
-    """Eq. 7: how like each pixel is to up to `regions` x `regions` cells, (N, cells, H * W)."""
+    """Each pixel's log-softmax over its similarity to the regions (Eq. 7), (N, regions, H * W)."""
     batch, height, width, channels = features.shape
     pixels = _unit(features)
     cells = _unit(_pool(pixels, min(regions, height), min(regions, width)))

@@ -1,6 +1,7 @@
 """One round of FSLNKD's Algorithm 1: a fresh, noised student learns from a frozen teacher."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,12 +9,19 @@ import optax
 from jax import Array
 
 from dcjax.methods import stage
-from dcjax.methods.dcplugin.confidence import has_points, judge_pseudo_labels, usable_pseudo_labels
+from dcjax.methods.dcplugin.confidence import (
+    TEACHER_SETTINGS,
+    has_points,
+    judge_pseudo_labels,
+    teacher_needs,
+    usable_pseudo_labels,
+)
 from dcjax.methods.fslnkd import noise
 from dcjax.methods.fslnkd.distillation import distillation_loss
+from dcjax.methods.method import POSITIVE, SHARE, Context, Method, Setting, one_of
 from dcjax.methods.source_task import SourceTask
 from dcjax.methods.stage import Batch, Inputs, Metrics, State
-from dcjax.networks import DCPlugin, Network
+from dcjax.networks import NETWORKS, DCPlugin, Network
 from dcjax.networks.base import Tree
 from dcjax.networks.refinement import predict_twice
 from dcjax.ops.style import unit_rgb
@@ -30,24 +38,24 @@ class SelfTraining:
     Attributes:
         task: The student's network, and the loss for labels and pseudo-labels alike.
         teacher: The network whose variables the state's student holds before `init`.
-        optimizer: The student's.
+        optimizer: The student's optimiser.
         plugin: The plugin, frozen; None if the confidence does not use it.
-        blur: Of the student's images, as sigma in pixels; 0 for none.
+        blur: The sigma of the blur on the student's images, in pixels; 0 for none.
         depth_noise: How far the student's points move at most, in metres; 0 for not at all.
         noise_share: The largest share of them that moves.
-        distillation_weight: Of Eq. 8.
-        temperature: T of Eq. 6.
-        regions: Along each side of the grid of Eq. 7.
-        supervised_weight: Of the labelled half.
-        pseudo_weight: Of the pseudo-labelled half.
-        points_weight: Of the loss at withheld points.
+        distillation_weight: The weight of the distillation loss in FSLNKD's Eq. 8.
+        temperature: The softmax temperature, T in FSLNKD's Eq. 6.
+        regions: The number of regions along each side of the image, in FSLNKD's Eq. 7.
+        supervised_weight: The weight of the loss on the labelled half of a batch.
+        pseudo_weight: The weight of the loss on the pseudo-labelled half.
+        points_weight: The weight of the loss at withheld points.
         withhold: The share of points hidden from the student. Those of unlabelled frames are then
             real labels, and the teacher, who sees them, knows more than its student.
         mirror: Whether pseudo-labels are the mean of a plain and a mirrored pass.
         confidence: "uniform" keeps every pseudo-label. "plugin" keeps each with the probability
             of DCPlugin's Eq. 20, and "oracle" with that of its Eq. 16 on the target's labels.
-        plugin_weight: w of that Eq. 20; at 0 only the two passes' agreement counts.
-        beta: Of that Eq. 16, in 1/m.
+        plugin_weight: The plugin's share in that Eq. 20. At 0, only the passes' agreement counts.
+        beta: The scale of the confidence in that Eq. 16, in 1/m.
         first_step: The state's step when the first round begins.
         round_steps: The length of a round. A loss that changes with the epoch starts over in each.
     """
@@ -81,7 +89,7 @@ class SelfTraining:
         return stage.start_optimizers(state, {"student": self.optimizer})
 
     def teach(self, state: State, batch: Batch, key: Array) -> tuple[Array, Array]:
-        """Eq. 2 on the clean target: pseudo-labels (N, H, W), 0 where dropped, and features."""
+        """The teacher's depth (N, H, W), 0 where dropped, and its features (FSLNKD, Eq. 2)."""
         rgb, sparse = unit_rgb(batch["target"]["rgb"]), batch["target"]["sparse"]
 
         def teacher(rgb: Array, sparse: Array) -> tuple[Array, Array]:
@@ -129,7 +137,7 @@ class SelfTraining:
             on_source, on_target, statistics = stage.predict_both(
                 self.task.network, student, labelled, unlabelled, student_key
             )
-            losses = {  # Eq. 3
+            losses = {  # FSLNKD, Eq. 3
                 "supervised": self.task.loss(on_source, batch["source"]["depth"], step),
                 "pseudo": self.task.loss(on_target, pseudo, step),
             }
@@ -141,8 +149,43 @@ class SelfTraining:
                 )
             terms = [getattr(self, f"{name}_weight") * loss for name, loss in losses.items()]
             total = jnp.stack(terms).sum()
-            return total, losses | {"total": total}, statistics  # Eq. 8
+            return total, losses | {"total": total}, statistics  # FSLNKD, Eq. 8
 
         return stage.gradient_step(
             objective, state, {"student": self.optimizer}, self.task.rematerialise
         )
+
+
+def _build(context: Context, *, rounds: int, student: Any, **settings: Any) -> SelfTraining:
+    """The run itself acts on `rounds` and `student`, which reach it as the method's needs."""
+    return SelfTraining(
+        task=context.task,
+        teacher=context.teacher,
+        optimizer=context.optimizer,
+        plugin=context.plugin,
+        beta=context.beta,
+        first_step=context.first_step,
+        round_steps=context.steps,
+        **settings,
+    )
+
+
+METHOD = Method(
+    title="round",
+    settings=TEACHER_SETTINGS
+    | {
+        "rounds": Setting(3, POSITIVE),  # K of Algorithm 1.
+        "student": Setting("", one_of(("", *NETWORKS), Network), any_type=True),
+        "blur": Setting(1.5),
+        "depth_noise": Setting(0.03),
+        "noise_share": Setting(0.1, SHARE),
+        "distillation_weight": Setting(1.0),
+        "temperature": Setting(0.1, POSITIVE),
+        "regions": Setting(8, POSITIVE),
+        "mirror": Setting(False),
+    },
+    needs=lambda settings, plugin: teacher_needs(settings, plugin)._replace(
+        rounds=settings["rounds"], student=settings["student"]
+    ),
+    build=_build,
+)

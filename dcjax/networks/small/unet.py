@@ -64,8 +64,8 @@ def run_unet(
     """
     # On flat pixels, a CPU transposes only the first layer's result, and none of the planes.
     grid, width = planes.shape[1:], widths[0]
-    x = nn.relu(_Adapter(width, name="DenseGeneral_0")(planes.reshape(len(planes), -1)))
-    features = _UNet(widths, seed_name, name=seed_name)(x.T.reshape(*grid, width))
+    x = nn.relu(_Adapter(width, name="adapter")(planes.reshape(len(planes), -1)))
+    features = _UNet(widths, seed_name, name="backbone")(x.T.reshape(*grid, width))
     head = owner.param("head", nn.initializers.zeros, (width, outputs))
     bias = owner.param("bias", nn.initializers.zeros, (outputs,))
     y = jnp.einsum("ck,pc->kp", head, features.reshape(-1, width)) + bias[:, None]

@@ -1,0 +1,53 @@
+"""Settings as a run records them, and which of them must not change when it resumes."""
+
+import fnmatch
+import json
+import sys
+from typing import Any
+
+import flax.linen as nn
+from ml_collections import ConfigDict
+
+from dcjax.config.defaults import ROLES
+from dcjax.config.loading import flatten
+from dcjax.config.own_code import digest
+from dcjax.config.stages import unread
+from dcjax.methods import Method
+from dcjax.models.folder import FORMAT_VERSION, describe
+
+# Data and weights may move, as a run compares what these settings lead to.
+_PLACES = "*root", "initial_model", "imagenet", "pretrained", *(f"data.{r}.frames" for r in ROLES)
+_RESOURCES = "data.threads", "data.cache_gb", "precision", "rematerialise"
+_FREE = *_PLACES, *_RESOURCES, "data.accept_changes", "*_every", "max_bad_steps"
+
+
+def as_json(config: ConfigDict, version: int = FORMAT_VERSION) -> dict[str, Any]:
+    """The content of a run's `config.json`, in which Python objects are only described."""
+
+    def described(value: Any) -> dict[str, Any]:
+        if isinstance(value, nn.Module):
+            return describe(value, version)
+        return {"class": "user.Method" if isinstance(value, Method) else "user.function"}
+
+    settings = config.to_dict()
+    del settings["inherited"]
+    for role in (settings["data"][name] for name in ROLES):
+        role["frames"] = None if role["frames"] is None else {"class": "user.frames"}
+    return json.loads(json.dumps(settings, default=described))
+
+
+def identity(config: ConfigDict, version: int = FORMAT_VERSION) -> dict[str, Any]:
+    """What decides a run's weights, by the names that a refusal to resume shows."""
+    settings, objects = flatten(as_json(config, version)), flatten(config)
+    ignored = *_FREE, *(f"{name}.class" for name in _PLACES), *unread(config, settings)
+    found = {
+        f"config.{name}": value
+        for name, value in settings.items()
+        if not any(fnmatch.fnmatchcase(name, pattern) for pattern in ignored)
+    }
+    # Bytecode differs between versions of Python, so each has an entry of its own.
+    python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+    for name, value in objects.items():
+        if f"config.{name}.class" in found:
+            found[f"the checksum of the code of config.{name} ({python})"] = digest(value)
+    return found
