@@ -150,8 +150,19 @@ def _read_ply(path: Path) -> Fields:
 def _read_las(path: Path) -> Fields:
     import laspy
 
-    with laspy.open(path, read_evlrs=False) as file:
+    # laspy would spend minutes on a damaged count of variable-length records, of 54 bytes or more.
+    start, records = np.fromfile(path, "<u4", 2, offset=96).tolist()
+    if not 54 * records <= start <= path.stat().st_size:
+        raise ValueError("the header describes more than the file holds")
+    with laspy.open(path, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False) as file:
         _check_count(stated := file.header.point_count)
+        if stated * file.header.point_format.size > MAX_BYTES:
+            raise InputError(f"its points take more than the limit of {MAX_BYTES:,} bytes")
+        if stated and file.header.are_points_compressed:
+            # A damaged count of chunks would make lazrs abort the whole process.
+            (table,) = np.fromfile(path, "<i8", 1, offset=start).tolist()
+            if table > 0 and np.fromfile(path, "<u4", 2, offset=table)[1] > stated + 1:
+                raise ValueError("there are more chunks than points")
         cloud = file.read_points(-1)
     _check_count(len(cloud), stated)
     names = {*_RING_FIELDS, *_TIME_FIELDS}.intersection(cloud.point_format.dimension_names)
