@@ -1,4 +1,5 @@
 import json
+import types
 import zipfile
 
 import cv2
@@ -52,6 +53,54 @@ def test_scores_are_means_over_labelled_images():
         dcjax.depth_metrics(truth[2], truth[2])
     with pytest.raises(dcjax.InputError, match="share a shape"):
         dcjax.depth_metrics(truth[0], truth)
+
+
+def test_a_channel_axis_is_no_batch_and_other_shapes_and_units_are_refused():
+    ours = np.array([[1.0, 1], [1, 5]])
+    for shape in (2, 2), (2, 2, 1), (1, 2, 2), (1, 2, 2, 1), (1, 1, 2, 2):
+        scores = dcjax.depth_metrics(ours.reshape(shape), np.ones(shape))
+        assert (scores["rmse"], scores["frames"]) == (2, 1)
+    for wrong, cause in [
+        (np.ones((8, 9, 3)), "at most one channel"),
+        (np.ones((2, 8, 9, 3)), "at most one channel"),
+        (np.ones((8, 9), np.uint16), "floating-point metres, not uint16"),
+        (np.full((8, 9), 2500.0), "millimetres"),
+    ]:
+        with pytest.raises(dcjax.InputError, match=cause):
+            dcjax.depth_metrics(wrong, wrong)
+
+
+def test_labels_that_are_the_input_or_in_another_unit_are_refused(cli, tmp_path):
+    make_folder(tmp_path, 2)
+    sparse, depth = street(1).sparse, street(1).depth
+    every_other_column = sparse * np.resize([1, 0], 80)
+    for label, cause in (sparse, "same points"), (every_other_column, "same"), (depth / 4, "units"):
+        save(tmp_path / "depth/01.png", label)
+        with pytest.raises(SystemExit, match=f"frame 01: .*{cause}"):
+            cli("evaluate", "ip_basic", tmp_path, "--encoding=kitti")
+        assert "frame 01" in dcjax.inspect(tmp_path, encoding="kitti")["broken"][0]
+
+
+def test_predictions_in_another_unit_than_the_data_are_refused(trees, cli, tmp_path):
+    for number in range(4):
+        save(tmp_path / f"{number:02}.png", street(number).depth, "cm")
+    arguments = "evaluate", tmp_path, trees["folder"], "--encoding=kitti"
+    with pytest.raises(SystemExit, match=r"00\.png: read as kitti.*--prediction-encoding"):
+        cli(*arguments)
+    assert "4 frames" in cli(*arguments, "--prediction-encoding=cm")
+
+
+def test_a_model_can_be_scored_as_published(trees, cli, monkeypatch, tmp_path):
+    def model(error):
+        return types.SimpleNamespace(
+            predict=lambda frame: (frame.depth + error, None), as_published=lambda: model(2)
+        )
+
+    monkeypatch.setattr("dcjax.models.folder.load_trained", lambda *_: model(1))
+    for flags, error in ((), 1), (("--as-published",), 2):
+        path = tmp_path / f"{error}.json"
+        cli("evaluate", "bundled", trees["folder"], "--encoding=kitti", "--json", path, *flags)
+        assert json.loads(path.read_text())["bundled"]["mae"] == pytest.approx(error)
 
 
 def test_gaps_are_filled_as_the_devkit_does():

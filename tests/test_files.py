@@ -1,15 +1,17 @@
 """Images and depth files."""
 
 import io
+import json
 
 import cv2
 import numpy as np
 import pytest
-from helpers import street
+from helpers import STORED, street
 from PIL import Image
 
 import dcjax
 from dcjax import InputError
+from dcjax.io.depth import SUFFIXES, find_encoding
 
 
 def stored(path, array):
@@ -39,9 +41,60 @@ def test_small_values_in_16_bits_are_depth(value, tmp_path):
     assert (dcjax.read_depth(path, "kitti") == value / 256).all()
 
 
-def test_the_sky_of_virtual_kitti_is_missing(tmp_path):
+@pytest.mark.parametrize("encoding", ["kitti", "mm", "cm", "vkitti"])
+def test_a_saturated_pixel_is_missing(encoding, tmp_path):
     path = stored(tmp_path / "d.png", np.array([[65535, 65534]], np.uint16))
-    np.testing.assert_allclose(dcjax.read_depth(path, "vkitti"), [[0, 655.34]])
+    assert (dcjax.read_depth(path, encoding) > 0).tolist() == [[False, True]]
+
+
+def test_the_unit_of_integers_is_never_guessed(trees, tmp_path):
+    path = stored(tmp_path / "d.png", np.full((2, 3), 2500, np.uint16))
+    for read in dcjax.read_depth, find_encoding:
+        with pytest.raises(InputError, match=r"d\.png: integers state no unit.*--encoding"):
+            read(path)
+    with pytest.raises(InputError, match=r"d\.png: a PNG states no unit"):
+        dcjax.write_depth(path, np.ones((2, 3)))
+    for kind in "velodyne_raw", "groundtruth", "groundtruth_depth":
+        assert find_encoding(min(trees["kitti"].glob(f"**/{kind}/**/*.png"))) == "kitti"
+    assert find_encoding(min(trees["vkitti"].rglob("depth_*.png"))) == "vkitti"
+
+    rig = json.loads((STORED / "pack/rig.json").read_text()) | {"encoding": "mm"}
+    (tmp_path / "rig.json").write_text(json.dumps(rig))
+    (path := tmp_path / "sparse/drive/d.png").parent.mkdir(parents=True)
+    dcjax.write_depth(path, np.full((2, 3), 2.5))
+    assert (cv2.imread(str(path), -1)[0, 0], dcjax.read_depth(path)[0, 0]) == (2500, 2.5)
+    with pytest.raises(InputError, match="encoded as mm, not cm"):
+        find_encoding(path, "cm")
+
+
+def test_floats_in_another_unit_are_refused_or_converted(tmp_path):
+    np.save(path := tmp_path / "d.npy", np.float32([[2500, 600, 0, 65535]]))
+    for encoding in "", "m":
+        with pytest.raises(InputError, match=r"d\.npy: its median depth is .*millimetres"):
+            dcjax.read_depth(path, encoding)
+    np.testing.assert_allclose(dcjax.read_depth(path, "mm"), [[2.5, 0.6, 0, 0]])
+    np.save(path, np.float32([[2.5, 1000, 1000]]))  # Mostly sky is still a scene.
+    assert dcjax.read_depth(path)[0, 0] == 2.5
+    np.save(path, np.float32([[2.5, 20]]))
+    with pytest.raises(InputError, match="read as mm"):
+        dcjax.read_depth(path, "mm")
+
+
+def test_depth_as_other_tools_store_it(tmp_path):
+    depth = np.array([[1.5, 0, 3], [4, 5, 6]])
+    stored(tmp_path / "double.tiff", depth)
+    np.savez(tmp_path / "only.npz", depth)
+    np.savez(tmp_path / "named.npz", image=np.zeros(3), depth=depth[..., None])
+    for name, order, scale in ("little", "<", b"-1.0"), ("big", ">", b"1.0"):  # Bottom row first.
+        rows = depth[::-1].astype(f"{order}f4").tobytes()
+        (tmp_path / f"{name}.pfm").write_bytes(b"Pf\n3 2\n" + scale + b"\n" + rows)
+    for path in tmp_path.iterdir():
+        np.testing.assert_array_equal(dcjax.read_depth(path), depth, path.name)
+    np.save(tmp_path / "wide.npy", np.int32(1000 * depth))
+    np.testing.assert_array_equal(dcjax.read_depth(tmp_path / "wide.npy", "mm"), depth)
+    np.savez(tmp_path / "two.npz", a=depth, b=depth)
+    with pytest.raises(InputError, match="none is named 'depth'"):
+        dcjax.read_depth(tmp_path / "two.npz")
 
 
 @pytest.mark.parametrize("alpha", [(), (255,)])
@@ -82,9 +135,11 @@ def test_pickles_are_not_loaded(tmp_path):
 )
 def test_round_trip(encoding, step, rng, tmp_path):
     depth = np.float32(rng.uniform(0.1, 60, (9, 7)) * (rng.random((9, 7)) < 0.5))
-    path = tmp_path / ("tiefe ü.npy" if encoding == "m" else "tiefe ü.png")
-    dcjax.write_depth(path, depth, encoding)
-    np.testing.assert_allclose(dcjax.read_depth(path, encoding), depth, atol=0.51 * step)
+    for suffix in SUFFIXES[encoding]:
+        dcjax.write_depth(path := tmp_path / f"tiefe ü{suffix}", depth, encoding)
+        np.testing.assert_allclose(dcjax.read_depth(path, encoding), depth, atol=0.51 * step)
+    with pytest.raises(InputError, match="is written as"):
+        dcjax.write_depth(tmp_path / "d.jpg", depth, encoding)
 
 
 @pytest.mark.parametrize(
@@ -121,13 +176,35 @@ def test_images_as_people_save_them(tmp_path):
     assert dcjax.read_image(tmp_path / "grey.jpg").shape == rgb.shape
 
 
-@pytest.mark.parametrize("kind", ["png", "jpeg"])
-@pytest.mark.parametrize("kept", [0, 0.01, 0.7])
-def test_a_cut_off_image_is_named(kind, kept, tmp_path):
-    Image.fromarray(street(0).rgb).save(whole := io.BytesIO(), kind, quality=99)
-    (path := tmp_path / f"cut.{kind}").write_bytes(whole.getvalue()[: int(kept * whole.tell())])
-    with pytest.raises(InputError, match=rf"cut\.{kind}: .*damaged"):
-        dcjax.read_image(path)
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_images_of_any_bit_depth_are_usable(bits, tmp_path):
+    rgb = street(0).rgb | 128
+    for name, image in ("grey.png", rgb[..., :1]), ("colour.png", rgb), ("colour.tif", rgb):
+        path = stored(tmp_path / name, image[..., ::-1].astype(np.uint16) << (bits - 8))
+        assert (dcjax.read_image(path) == image).all()
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_tiff_is_read_as_stored(orientation, tmp_path):
+    frame, path = street(0), tmp_path / "turned.tiff"
+    for array, read in (frame.rgb, dcjax.read_image), (frame.depth, dcjax.read_depth):
+        for options in {"compression": "tiff_lzw"}, {"big_tiff": True}:
+            Image.fromarray(array).save(path, tiffinfo={274: orientation}, **options)
+            np.testing.assert_array_equal(read(path), array)
+
+
+@pytest.mark.parametrize("kind", ["png", "jpeg", "tiff", "bmp"])
+@pytest.mark.filterwarnings("ignore:Truncated File Read")  # Pytest undoes our own filter.
+def test_a_cut_off_image_is_named_and_the_decoders_stay_quiet(kind, tmp_path, capfd):
+    Image.fromarray(street(0).rgb).save(whole := io.BytesIO(), kind, icc_profile=b"unsound" * 30)
+    (path := tmp_path / f"cut.{kind}").write_bytes(content := whole.getvalue())
+    assert dcjax.read_image(path).shape == (40, 80, 3)
+    broken = [content[: int(kept * len(content))] for kept in (0, 0.01, 0.7)]
+    for damaged in broken + [content[:900] + bytes(9) + content[909:]] * (kind == "png"):
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match=rf"cut\.{kind}: not an image, or damaged or cut off$"):
+            dcjax.read_image(path)
+    assert not capfd.readouterr().err
 
 
 def test_missing_and_oversized_files(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import signal
 
 import numpy as np
 import pytest
@@ -79,6 +80,23 @@ def test_a_pack_is_whole_or_absent_and_replaces_nothing(broken, tmp_path):
     with pytest.raises(InputError, match=rf"{broken}\.png.*Nothing is packed"):
         dcjax.pack(root, tmp_path / "pack", encoding="kitti")
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+KILLED = """
+import os, signal, sys
+from dcjax.workflows import pack
+pack.write_json = lambda *_: os.kill(os.getpid(), signal.SIGTERM)
+pack.pack(*sys.argv[1:], encoding="kitti")
+"""
+
+
+def test_the_next_run_clears_what_a_killed_one_left(trees, python, tmp_path):
+    process = python("-c", KILLED, trees["folder"], tmp_path / "pack")
+    process.communicate(timeout=100)
+    assert process.returncode == -signal.SIGTERM
+    assert list(tmp_path.glob(".*.partial/*.array_record"))
+    assert dcjax.pack(trees["folder"], tmp_path / "pack", encoding="kitti") == 4
+    assert [path.name for path in tmp_path.iterdir()] == ["pack"]
 
 
 def test_damage_is_named_and_never_read_as_data(trees, tmp_path, rng):

@@ -155,6 +155,32 @@ def test_different_sizes_are_an_error_with_both(tmp_path):
         open_data(tmp_path, encoding="kitti", labels=True)[0]
 
 
+def test_a_folders_deep_images_are_scaled_alike(tmp_path):
+    make_folder(tmp_path, 2)
+    for name, value in ("00", 800), ("01", 3200):  # Alone, the first would pass for 10 bits.
+        save(tmp_path / f"rgb/{name}.png", np.full((40, 80, 3), value, np.uint16))
+    assert [f.rgb.max() for f in open_data(tmp_path, labels=False, encoding="kitti")] == [50, 200]
+
+
+def test_small_depth_is_brought_to_the_images_size_when_asked(cli, tmp_path):
+    save(tmp_path / "rgb/a.png", street(0).rgb)
+    small = np.full((8, 16), 2.5)
+    small[:, 8:], small[0, 0] = 4, 0
+    save(tmp_path / "sparse/a.png", small)
+    save(tmp_path / "depth/a.png", np.kron(small, np.ones((5, 5))) * 1.25)
+    arguments = "evaluate", "ip_basic", tmp_path, "--encoding=kitti"
+    with pytest.raises(SystemExit, match=r"a\.png is 8x16, but .* is 40x80.*--resize-depth"):
+        cli(*arguments)
+    assert "1 frames" in cli(*arguments, "--resize-depth")
+
+    settings = {"encoding": "kitti", "resize_depth": True}
+    source = open_data(tmp_path, labels=False, **settings)
+    np.testing.assert_array_equal(source[0].sparse[2::5, 2::5], small)
+    assert np.count_nonzero(source.points(0)) == np.count_nonzero(small)
+    save(tmp_path / "depth/a.png", small)
+    assert (dense(tmp_path, **settings)[0].depth == np.kron(small, np.ones((5, 5)))).all()
+
+
 @pytest.mark.parametrize("budget", [0, 20_000, 10**9])
 def test_the_cache_changes_nothing(budget, trees):
     source = dense(trees["carla"])

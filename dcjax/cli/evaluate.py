@@ -105,9 +105,10 @@ def _check_outputs(options: argparse.Namespace) -> None:
 
 def run(options: argparse.Namespace) -> None:
     _check_outputs(options)
-    from dcjax.runtime import prepare_process
+    from dcjax.runtime import prepare_devices, prepare_process
 
     prepare_process()
+    prepare_devices()
     from dcjax.config import base_config
     from dcjax.console import say
     from dcjax.data.withheld import ProxySource
@@ -127,7 +128,7 @@ def run(options: argparse.Namespace) -> None:
     files = open_files(data, labels=not (options.submission or options.proxy))
     source, predict = with_fixed_points(files, data, True), _predictor(options, files.encoding)
     if options.proxy:
-        source = ProxySource(source, files.rig_file).checked()
+        source = ProxySource(source).checked()
 
     if options.submission:
         write_submission(predict, source, options.submission)

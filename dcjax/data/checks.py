@@ -11,13 +11,25 @@ from dcjax.errors import InputError, naming
 from dcjax.io.depth import check_range, clean_depth
 
 _SAME = 0.006  # Metres. Two encodings of one depth differ by no more than this.
+_ENOUGH = 10  # Fewer pixels than this could all be outliers.
 _SAMPLES = 8  # The number of frames that are checked before any work.
 
 
+def check_same_unit(depth: np.ndarray, sparse: np.ndarray, name: str, remedy: str) -> None:
+    """Refuses a depth map that is in another unit than the input, judged where both have a value.
+
+    Any two encodings differ by a factor of at least 2.56.
+    """
+    both = (depth > 0) & (sparse > 0)
+    if both.sum() >= _ENOUGH and not 0.45 < (ratio := np.median(depth[both] / sparse[both])) < 2.2:
+        raise InputError(f"{name} is {ratio:.3g} times the input, so their units differ; {remedy}")
+
+
 def check_labels(frame: Frame) -> None:
-    """Refuses a frame whose labels only repeat its input, so that copying would score perfectly."""
+    """Refuses labels that are in another unit than the input, or that only repeat it."""
     if frame.depth is None or not (labelled := frame.depth > 0).any():
         return
+    check_same_unit(frame.depth, frame.sparse, f"frame {frame.name}: the label", "store both alike")
     if np.mean(np.abs(frame.depth[labelled] - frame.sparse[labelled]) < _SAME) >= 0.99:
         raise InputError(
             f"frame {frame.name}: its labels are the same points as its input, so they neither "

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dcjax.data.source import Frame, LidarView
-from dcjax.datasets.file_source import FileSource, check_same_size, list_files, pair
+from dcjax.datasets.file_source import FileSource, check_same_size, pair
 from dcjax.datasets.layout import Layout, Request, holds
 from dcjax.errors import InputError
 from dcjax.geometry.projection import centre_crop, pinhole
 from dcjax.io.depth import read_depth
+from dcjax.io.files import list_files
 from dcjax.io.images import IMAGE_SUFFIXES
 
 _log = logging.getLogger(__name__)

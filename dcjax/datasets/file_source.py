@@ -4,8 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import logging
-import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import cv2
@@ -130,25 +129,6 @@ class FileSource(Source):
 
 def rig_of(source: Source) -> RigFile | None:
     return source.rig_file
-
-
-def list_files(folder: Path, suffixes: Collection[str]) -> dict[str, str]:
-    """Maps the name of each file below `folder`, relative and without its suffix, to its path.
-
-    Hidden files and folders, which operating systems and editors leave behind, are skipped.
-    """
-    found: dict[str, str] = {}
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX", "@eaDir"))]
-        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        for name in names:
-            stem, dot, suffix = name.rpartition(".")
-            if name.startswith(".") or (dot + suffix).lower() not in suffixes:
-                continue
-            path = f"{parent}{os.sep}{name}"
-            if found.setdefault(prefix + stem, path) != path:
-                raise InputError(f"{found[prefix + stem]} and {path} are one frame; keep one")
-    return found
 
 
 def pair(

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from dcjax.data.source import FrameFiles
-from dcjax.datasets.file_source import FileSource, Paired, list_files, pair
+from dcjax.datasets.file_source import FileSource, Paired, pair
 from dcjax.datasets.layout import Layout, Request
 from dcjax.io.depth import DEPTH_SUFFIXES, find_encoding
+from dcjax.io.files import list_files
 from dcjax.io.images import IMAGE_SUFFIXES
 from dcjax.io.rig_file import read_rig
 

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from dcjax.datasets.file_source import FileSource, Paired, list_files, pair
+from dcjax.datasets.file_source import FileSource, Paired, pair
 from dcjax.datasets.layout import Layout, Request, holds
 from dcjax.errors import InputError
-from dcjax.io.files import StrPath
+from dcjax.io.files import StrPath, list_files
 from dcjax.io.settings import MissingSettingError
 
 _SELECTIONS = {"val_selection": "val_selection_cropped", "test": "test_depth_completion_anonymous"}

@@ -6,11 +6,12 @@ import numpy as np
 from PIL import Image
 
 from dcjax.data.source import Frame, FrameFiles
-from dcjax.datasets.file_source import FileSource, Paired, check_same_size, list_files
+from dcjax.datasets.file_source import FileSource, Paired, check_same_size
 from dcjax.datasets.layout import Layout, Request, holds
 from dcjax.errors import InputError
 from dcjax.geometry.projection import centre_crop, resizing
 from dcjax.io.depth import decode_depth, one_channel
+from dcjax.io.files import list_files
 from dcjax.io.images import check_pixels
 
 _ROWS, _CROP = 240, (228, 304)

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from dcjax.datasets.file_source import FileSource, list_files, pair
+from dcjax.datasets.file_source import FileSource, pair
 from dcjax.datasets.layout import Layout, Request, holds
 from dcjax.errors import InputError
+from dcjax.io.files import list_files
 
 _INTRINSICS = np.array([[725.0, 0, 620.5], [0, 725.0, 187.0], [0, 0, 1]])
 # Scene 20 clones a KITTI validation drive, so training on it would leak scored streets.

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from dcjax.console import progress
+from dcjax.data.checks import check_same_unit
 from dcjax.data.source import Frame, Source
-from dcjax.datasets.file_source import fit_depth, list_files
+from dcjax.datasets.file_source import fit_depth
 from dcjax.datasets.kitti import frame_name
 from dcjax.errors import InputError
 from dcjax.evaluation.evaluate import Predictor
 from dcjax.evaluation.metrics import fill_gaps
 from dcjax.io.depth import DEPTH_SUFFIXES, encode_depth, find_encoding, read_array, read_depth
-from dcjax.io.files import replacing
+from dcjax.io.files import list_files, replacing
 from dcjax.io.settings import MissingSettingError
 
 _SUBMISSION_SIZE = 352, 1216
@@ -25,16 +26,6 @@ def _read_confidence(path: str) -> np.ndarray:
     if confidence.ndim != 2 or not np.isfinite(confidence).all():
         raise InputError(f"{path}: a confidence must be one channel of finite numbers")
     return confidence.astype(np.float64)
-
-
-def _check_unit(depth: np.ndarray, frame: Frame, path: str, encoding: str) -> None:
-    """Any two integer encodings differ by a factor of at least 2.56, which no completion does."""
-    both = (depth > 0) & (frame.sparse > 0)
-    if both.any() and not 0.5 < (ratio := np.median(depth[both] / frame.sparse[both])) < 2:
-        raise InputError(
-            f"{path}: read as {encoding} like the data, it is {ratio:.2g} times the input; "
-            "give its unit by --prediction-encoding"
-        )
 
 
 def saved_predictions(
@@ -82,7 +73,8 @@ def saved_predictions(
     def predict(frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
         depth = fit(read_depth(path := find(folder, frame), encoding), path, frame)
         if is_assumed:
-            _check_unit(depth, frame, path, encoding)
+            name = f"{path}: read as {encoding} like the data, it"
+            check_same_unit(depth, frame.sparse, name, "pass --prediction-encoding")
         if confidence is None:
             return depth, None
         return depth, fit(_read_confidence(path := find(confidence, frame)), path, frame)

@@ -48,7 +48,7 @@ def open_roles(data: ConfigDict, roles: Iterable[str], attempt: Attempt) -> dict
         both = "few_shot.shots=0 --config.data.few_shot.fraction=0.1"
         flags[both] = "the source keeps no sequences to take shots from, so keep a fraction"
     if flags:
-        lines = (f"\n  --config.data.{flag}\n      {reason}" for flag, reason in flags.items())
+        lines = (f"\n  --config.data.{flag}   ({reason})" for flag, reason in flags.items())
         faults.append(f"this config needs data or more settings. Pass all of:{''.join(lines)}")
     if faults:
         raise InputError("\n".join(faults))

@@ -41,7 +41,7 @@ def hold_out(data: ConfigDict, target: Source) -> tuple[list[int], Source | None
     # Evenly thinned, or scoring a long recording would outlast the training.
     thinned = [held[index] for index in spread_over(len(held), _PROXY_FRAMES)]
     try:
-        proxy = ProxySource(Subset(target, thinned), target.rig_file).checked()
+        proxy = ProxySource(Subset(target, thinned)).checked()
     except InputError as error:
         say(f"{error}. All frames are trained on, and the run keeps its last stage.")
         return list(range(len(names))), None
