@@ -56,6 +56,7 @@ def test_rigs_pass_and_their_inverses_are_refused_unless_they_look_the_same(rng)
         ({"size": (60, 80)}, "for about 159x119", {"off_centre": True}),
         ({"size": (150, 200)}, "far from the centre", {"off_centre": True}),
         ({"lidar_to_camera": np.eye(4)}, "camera_link.*optical frame", None),
+        ({"lidar_to_camera": np.eye(4), "points": SCAN[:64]}, "camera_link", None),
         ({"lidar_to_camera": turn(0, 0, 90)}, "camera_link", None),
         ({"lidar_to_camera": UPRIGHT.T}, "transposed", None),
         ({"lidar_to_camera": UPRIGHT * [2, 1, 1, 1]}, "not a rotation", None),

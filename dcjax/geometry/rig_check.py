@@ -126,9 +126,9 @@ def _check_orientation(rotation: np.ndarray, directions: np.ndarray, expected: f
         return
     cause = "The transform may be inverted, or for other axes than the points have"
     if rotation[2, 2] > math.cos(math.radians(MAX_TILT)):
-        # A depth camera's points rightly have z forward. A LiDAR's spread sideways, not along z.
-        _, sideways, along_z = np.square(directions).sum(0)
-        if along_z >= sideways and rotation[1, 1] > math.cos(math.radians(MAX_TILT)):
+        # A depth camera's points rightly have z forward. A LiDAR's spread along x and y.
+        x, y, z = np.square(directions).sum(0)
+        if z >= max(x / 3, y) and rotation[1, 1] > math.cos(math.radians(MAX_TILT)):
             return
         cause = (
             "The transform seems to end in the camera's body axes (camera_link: x forward, z up), "

@@ -105,11 +105,12 @@ class Entry:
         except ValueError:
             word = next(word for word in words if not _is_number(word))
             raise self.fail(f"must be numbers, not {word[:40]!r}") from None
-        if len(values) not in counts or not np.isfinite(values).all():
+        if not np.isfinite(values).all():
+            raise self.fail("has a number that is not finite")
+        if len(values) not in counts:
+            hint = " (write 0.5, not 0,5)" * (len(values) > min(counts))
             wanted = " or ".join(map(str, counts))
-            raise self.fail(
-                f"needs {wanted} finite numbers, not {len(values)} (write 0.5, not 0,5)"
-            )
+            raise self.fail(f"needs {wanted} number(s), not {len(values)}{hint}")
         self._read = True
         return values
 
