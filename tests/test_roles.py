@@ -28,7 +28,7 @@ def test_own_carla_frames_are_told_every_flag_at_once(trees, tmp_path):
     for_source = [
         "--config.data.source.encoding=carla",
         "--config.data.source.sparsifier.artefacts=imagined",
-        "--config.data.source.sparsifier.focal=PIXELS",
+        "--config.data.source.sparsifier.focal=40.0",
     ]
     crop = '--config.data.crop="(40,80)"'
     missing = [f"--config.data.{role}.root=DIR" for role in ("target", "eval")]
@@ -36,7 +36,7 @@ def test_own_carla_frames_are_told_every_flag_at_once(trees, tmp_path):
     flags = flags_needed("carla_kitti:msg_chn", given)
     assert flags == [*for_source, "--config.data.target.encoding=UNIT", crop]
 
-    given += [f.replace("PIXELS", "90").replace("UNIT", "kitti").replace('"', "") for f in flags]
+    given += [f.replace("UNIT", "kitti").replace('"', "") for f in flags]
     opened = open_sources(changed_config("carla_kitti:msg_chn", given).data, LABELS)
     assert opened.sparsifier(opened.by_role["source"][0], np.random.default_rng(0)).sparse.any()
 

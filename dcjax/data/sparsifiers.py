@@ -24,8 +24,8 @@ def _intrinsics(frame: Frame) -> np.ndarray:
     if frame.intrinsics is None:
         focal = frame.sparse.shape[1] / 2
         cause = (
-            f"frame {frame.name} has no intrinsics, so the sparsifier needs its focal length, "
-            f"which is {focal:g} pixels if its field of view is 90 degrees (CARLA's default)"
+            f"frame {frame.name} has no intrinsics, so the sparsifier needs its focal length; "
+            f"{focal:g} pixels is a field of view of 90 degrees, as CARLA's cameras have by default"
         )
         raise MissingSettingError(cause, "sparsifier.focal", focal, "PIXELS")
     return frame.intrinsics

@@ -107,7 +107,7 @@ def find_encoding(path: StrPath, encoding: str = "") -> str:
 
 
 def encoding_of_array(stored: np.ndarray, path: StrPath) -> str:
-    """ "m" if `path` holds floats that can be metres. Otherwise the error asks for the encoding."""
+    """Gives "m" if `path` holds floats that can be metres. Otherwise the error asks for the encoding."""
     value = shown = "carla"
     if stored.dtype.kind == "f":
         try:
@@ -119,9 +119,12 @@ def encoding_of_array(stored: np.ndarray, path: StrPath) -> str:
             cause, value, shown = str(error), "mm", "mm"
     elif stored.dtype == np.uint8 and stored.ndim == 3:
         check_range(decode_depth(stored, "carla", path), path, "8-bit colour may be a preview")
-        cause = f"{path}: holds 8-bit colour, which is CARLA's 24-bit depth, or else a preview"
+        cause = f"{path}: holds 8-bit colour, which is depth only if CARLA wrote it"
+    elif stored.ndim != 2 or stored.itemsize == 1:
+        raise InputError(
+            f"{path}: holds {stored.dtype} of shape {stored.shape}, which is no depth map; is it a preview?"
+        )
     else:
-        decode_depth(stored, "cm", path)
         cause = f"{path}: integers state no unit, which may be kitti (1/256 m), mm, cm or vkitti"
         value, shown = "cm", "UNIT"
     remedy = f"set the encoding (--encoding={shown})"

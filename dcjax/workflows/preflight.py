@@ -32,7 +32,11 @@ def open_roles(data: ConfigDict, roles: Iterable[str], attempt: Attempt) -> dict
                 sources[role], tried = attempt(role, settings)
                 sizes += tried if role != "eval" else []
             except MissingSettingError as need:
-                if (flag := f"{role}.{need.setting}={need.shown}") in flags:
+                # CARLA's cameras have a default focal length; a real camera's cannot be suggested.
+                is_known = need.setting == "sparsifier.focal" and settings.encoding == "carla"
+                if (
+                    flag := f"{role}.{need.setting}={need.value if is_known else need.shown}"
+                ) in flags:
                     break
                 # With a stand-in for this setting, the next attempt gets as far as the next one.
                 flags[flag], settings = need.cause, ConfigDict(settings.to_dict())
