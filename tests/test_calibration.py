@@ -108,6 +108,7 @@ def test_typed_calibrations_read_the_same(way, tmp_path):
         (LENS, "{type: fov, data: [0.9]}", "'fov', which is not supported"),
         (LENS, "{type: fisheye, data: [0.1, 0, 0, 0]}\nmodel: pinhole", "contradicts"),
         (LENS, f"{LENS}\ndistortion_model: none", "is not zero"),
+        (CLEAN, "<opencv_storage/>", "is not a calibration"),
         (CLEAN, "", "expected lines"),
         (CLEAN, "#" * 200_000, "the limit"),
     ],
@@ -310,7 +311,7 @@ def layouts(four, lens, rigid, other):
         "livox": (
             [
                 {"common": {}, "camera": {"camera_matrix": nine, "dist_coeffs": lens}, "calib": {}},
-                "\n".join(",".join(map(str, row)) for row in rows),
+                "\n".join(",".join(map(str, row)) for row in rows) + "\n1,2,3,0,0,0",
             ],
             forward,
             "size",

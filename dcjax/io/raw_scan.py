@@ -63,17 +63,17 @@ def _likely_count(values: np.ndarray, stated: int) -> int:
 
 def read_records(path: Path, record: np.dtype) -> np.ndarray:
     """The file's points as a structured array, unless its bytes cannot be of that type."""
-    content, count = np.fromfile(path, np.uint8), len(record)
-    fits, uniform = len(content) % record.itemsize == 0, len({*(record[i] for i in range(count))})
+    content, names = np.fromfile(path, np.uint8), record.names or ()
+    count, fits = len(names), len(content) % record.itemsize == 0
+    uniform = all(record[name] == record[0] for name in names)
     with np.errstate(all="ignore"):
         sensible = _are_coordinates(content, record)
-        if fits and uniform == 1 and (sensible or record[0] != np.float32):
+        if fits and uniform and (sensible or record[0] != np.float32):
             likely = _likely_count(content.view(record[0]), count)
             if likely != count:
                 raise InputError(f"it seems to have {likely} columns, not {count}")
         if fits and sensible:
             return content.view(record)
-        names = record.names or ()
         doubles = np.dtype([(name, "<f8") for name in names])
         if len(content) % doubles.itemsize == 0 and _are_coordinates(content, doubles):
             layout = ",".join(f"{name}:f8" for name in names)

@@ -71,7 +71,11 @@ def read_numbers(root: Entry, parts: Parts) -> None:
     """Reads a file of nothing but numbers: fx, fy, cx and cy, a camera matrix, or a transform."""
     if root.children or any(item.children for item in root.items):
         return
-    numbers = root.numbers(4, 9, 12, 16)
+    if not re.match(r"[-+.\d]", "".join(words := root.words())):
+        raise root.fail("is not a calibration; expected lines such as 'intrinsics: [...]'")
+    # Some versions of livox_camera_calib add a line of three angles and three zeros, as a report.
+    is_livox = len(words) == 22 and words[-3:] == ["0"] * 3
+    numbers = root.numbers(22)[:16] if is_livox else root.numbers(4, 9, 12, 16)
     if len(numbers) < 12:
         parts.add_intrinsics(root, numbers)
     else:

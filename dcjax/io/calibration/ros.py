@@ -62,7 +62,10 @@ def read_camera_info(root: Entry, parts: Parts) -> None:
 
     is_turned = not np.allclose(to_rectified, np.eye(4))
     differ = (
-        is_turned or distortion.any() or model == "fisheye" or not np.allclose(*matrices.values())
+        is_turned
+        or distortion.any()
+        or model == "fisheye"
+        or not np.allclose(matrices["raw"], matrices["rectified"])
     )
     doubt = "is for rectified images and the camera matrix for raw ones, and they differ"
     kind = (
