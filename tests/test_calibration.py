@@ -56,7 +56,7 @@ TYPED = {
 @pytest.mark.parametrize("way", TYPED)
 def test_typed_calibrations_read_the_same(way, tmp_path):
     (tmp_path / "c.yaml").write_bytes(TYPED[way].encode())
-    found = dcjax.read_calibration(tmp_path / "c.yaml")
+    found = dcjax.read_calibration(tmp_path / "c.yaml", 2)
     np.testing.assert_array_equal(found.intrinsics, AS_JSON["intrinsics"])
     np.testing.assert_allclose(found.lidar_to_camera, AS_JSON["lidar_to_camera"], atol=1e-12)
     assert (list(found.distortion), found.size) == (AS_JSON["distortion"], (1200, 1920))

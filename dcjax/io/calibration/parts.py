@@ -173,6 +173,8 @@ class Parts:
                 f"{self.origin}: has no intrinsics. Add them, or give the file that has them with "
                 "a further --calibration"
             )
+        if self.stated.get("camera") == "2" and "camera" not in self._asked:
+            del self.stated["camera"]  # It is KITTI's default, so it asks for nothing particular.
         transform = self._transform() if self.needs_lidar else np.eye(4)
         for name in self.stated:
             is_default = (name, self.stated[name]) == ("image_type", "raw")
