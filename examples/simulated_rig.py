@@ -19,9 +19,10 @@ import yaml
 import dcjax
 from dcjax.console import progress
 from dcjax.geometry.calibration import Calibration
-from dcjax.io.depth import encode_npy
+from dcjax.io.depth import encode_array
 from dcjax.io.files import write_atomically
 from dcjax.io.images import encode_jpeg
+from dcjax.io.rig_file import RIG_FILE, RigFile
 from dcjax.simulator.camera import LOOKS, photograph
 from dcjax.simulator.lidar import LIDARS, sweep, with_tolerances
 from dcjax.simulator.raycast import aim, cast, turn
@@ -47,7 +48,7 @@ def calibrate(width: int) -> Calibration:
 
 @functools.cache
 def _directions(camera: Calibration) -> np.ndarray:
-    """(3, H, W) through each pixel, in the street's axes."""
+    """The (3, H, W) direction of the ray through each pixel, in the street's axes."""
     pixels = np.indices(camera.size[::-1], np.float32).T.reshape(-1, 1, 2)
     x, y = cv2.undistortPoints(
         pixels, camera.intrinsics, np.array(camera.distortion or [0.0] * 4)
@@ -67,18 +68,20 @@ def record(
     nanoseconds = (1_800_000_000 + 600 * drive + number) * 10**9
     name, late = f"drive{drive}/{nanoseconds}", f"drive{drive}/{nanoseconds + 12_000_000}"
     write_atomically(folder / "images" / f"{name}.jpg", encode_jpeg(image), parents=True)
-    write_atomically(folder / "points" / f"{late}.npy", encode_npy(cloud), parents=True)
+    write_atomically(
+        folder / "points" / f"{late}.npy", encode_array(np.float32(cloud), ".npy"), parents=True
+    )
     if truth:
         distance, _ = cast(street, aim(_CAMERA, _directions(truth)))
         (folder / "depth" / name).parent.mkdir(parents=True, exist_ok=True)
         # Only where the LiDAR could have measured: in its range, and below its top beam.
         x, y, z = _directions(truth)
         seen = (distance < _UNIT.max_range) & (y < np.hypot(x, z) * math.tan(math.radians(10)))
-        dcjax.write_depth(folder / "depth" / f"{name}.png", distance / z * seen)
+        dcjax.write_depth(folder / "depth" / f"{name}.png", distance / z * seen, "kitti")
 
 
 def write_recordings(folder: Path, frames: int = 60, width: int = 1920, shrunk: int = 960) -> None:
-    """`frames` in five drives, and a fifth as many to test on, with depth `shrunk` pixels wide."""
+    """Writes `frames` in five drives, and a fifth as many with true depth `shrunk` pixels wide."""
     camera = calibrate(width)
     entries = {
         "width": width,
@@ -90,6 +93,10 @@ def write_recordings(folder: Path, frames: int = 60, width: int = 1920, shrunk: 
     text = yaml.safe_dump(entries, default_flow_style=None, sort_keys=False)
     write_atomically(folder / "calibration.yaml", text.encode(), parents=True)
     truth = camera.undistorted(camera.size, shrunk)
+    # It states the unit of the true depth, so that `dcjax project` can add the input beside it.
+    write_atomically(
+        folder / "test" / RIG_FILE, RigFile(truth, "kitti", None).encode(), parents=True
+    )
     with progress("Recording", 6 * (frames // 5)) as advance:
         for drive, number in np.ndindex(6, frames // 5):
             tests = drive == 5
@@ -107,7 +114,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a new folder")
     parser.add_argument("--frames", type=int, default=60)
-    parser.add_argument("--width", type=int, default=960, help="of the true depth, as for project")
+    parser.add_argument("--width", type=int, default=960, help="the true depth's width in pixels")
     options = parser.parse_args()
     if options.folder.exists():
         parser.error(f"{options.folder} exists")

@@ -1,6 +1,5 @@
-"""From raw files to an exported model, through the commands."""
+"""From raw files to completed depth, through the commands."""
 
-import json
 import runpy
 import shutil
 
@@ -13,15 +12,15 @@ from helpers import ROOT, make_folder, save, street
 
 import dcjax
 from dcjax import InputError
-from dcjax.data.withheld import ProxySource
 from dcjax.datasets.registry import open_data
-from dcjax.geometry.projection import lift
-from dcjax.geometry.scan_lines import line_numbers
+from dcjax.geometry.flying_pixels import flying_pixels
+from dcjax.geometry.projection import pinhole
+from dcjax.io.rig_file import read_rig
 from dcjax.models.folder import save_model, variable_shapes
 from dcjax.models.model import TrainedModel
-from dcjax.models.support import support
 from dcjax.networks import NETWORKS, DCPlugin
 from dcjax.simulator.lidar import LIDARS
+from dcjax.workflows.complete import OUTPUTS
 from dcjax.workflows.train import build_job
 
 
@@ -43,8 +42,8 @@ def frames(raw):
     return raw / "frames"
 
 
-def random_model(network, plugin=None):
-    rng = np.random.default_rng(0)
+def random_model(network, plugin=None, seed=0):
+    rng = np.random.default_rng(seed)
 
     def draw(path, leaf):
         if path[-1].key in ("var", "scale"):
@@ -65,7 +64,7 @@ def model(tmp_path_factory):
 def test_projected_points_lie_on_the_true_depth(raw, cli, tmp_path):
     test = shutil.copytree(raw / "test", tmp_path / "test")
     flags = "--calibration", raw / "calibration.yaml", "--pair=time", "--width=192", "--out", test
-    assert "Wrote 1 frame" in cli("project", test / "images", test / "points", *flags)
+    assert "Done: 1 frame" in cli("project", test / "images", test / "points", *flags)
     frame = open_data(test, labels=True)[0]
     both = (frame.sparse > 0) & (frame.depth > 0)
     assert both.sum() > 2000
@@ -81,7 +80,7 @@ def test_inspect_and_the_matched_simulator(frames, cli):
     config.data.target.root = str(frames)
     job = build_job(config)
     assert (len(job.sources["target"]), len(job.proxy)) == (4, 1)
-    rig = job.sources["source"]._source.rig
+    rig = job.sources["source"].source.rig
     assert (rig.camera.size, rig.height) == ((120, 192), pytest.approx(1.5, rel=0.1))
     assert rig.camera.horizon == pytest.approx(58.85 - 140.2 * np.tan(np.radians(3)), abs=0.1)
     assert rig.mounts[0] == pytest.approx((0.2, 0.35, -0.4), abs=0.03)
@@ -89,19 +88,6 @@ def test_inspect_and_the_matched_simulator(frames, cli):
     assert np.abs(rig.lidar.elevations[:, None] - true).min(1).max() < 0.15
     assert len(rig.lidar.elevations) >= 25
     assert rig.lidar.max_range == pytest.approx(70, rel=0.1)
-
-
-def test_the_proxy_withholds_whole_lines_where_the_beams_are_known(frames):
-    source = open_data(frames, labels=False)
-    frame, (calibration, _, lidar) = ProxySource(source, source.rig)[0], source.rig
-    to_lidar = np.linalg.inv(calibration.lidar_to_camera)[:3]
-
-    def beams(depth):
-        points = lift(depth, calibration.intrinsics) @ to_lidar[:, :3].T + to_lidar[:, 3]
-        return set(line_numbers(points, lidar.elevations))
-
-    assert len(beams(frame.depth)) >= 4
-    assert not beams(frame.depth) & beams(frame.sparse)
 
 
 def test_project_names_broken_frames_and_keeps_the_rest(raw, tmp_path, capsys):
@@ -114,41 +100,12 @@ def test_project_names_broken_frames_and_keeps_the_rest(raw, tmp_path, capsys):
     done, failures = project(raw, tmp_path / "out")
     assert done == 3
     assert str(images[0]) in failures[0]
-    assert f"{clouds[1]}: its median depth" in failures[1]
+    assert str(clouds[1]) in failures[1]
+    assert "median" in failures[1]
     messages = capsys.readouterr().err
     assert "the scan is empty" in messages
-    assert "1 points beyond 256 m" in messages
+    assert "1 points too far" in messages
     assert len(dcjax.inspect(tmp_path / "out")["empty"]) == 1
-
-
-def test_project_replaces_and_mixes_nothing_unasked(raw, frames, tmp_path):
-    out = shutil.copytree(frames, tmp_path / "out")
-    with pytest.raises(InputError, match=r"exists.*--overwrite"):
-        project(raw, out)
-    shutil.copy(raw / "calibration.yaml", raw / "test")
-    with pytest.raises(InputError, match="another calibration"):
-        project(raw / "test", out, width=96)
-    with pytest.raises(InputError, match="among those in"):
-        project(raw, raw / "images")
-    assert project(raw / "test", out).done == 1
-    assert dcjax.inspect(out)["recordings"] == 6
-
-    text = (raw / "calibration.yaml").read_text()
-    for change, cause in (
-        (("384", "400"), "calibration is for images"),
-        (("lidar_to_camera", "camera_to_lidar"), "inverted"),
-    ):
-        (raw / "test/calibration.yaml").write_text(text.replace(*change))
-        with pytest.raises(InputError, match=cause):
-            project(raw / "test", tmp_path / "new")
-    assert not (tmp_path / "new").exists()
-
-
-def test_a_new_calibration_keeps_no_old_map_of_a_frame_that_fails(raw, frames, tmp_path):
-    out, raw = shutil.copytree(frames, tmp_path / "out"), shutil.copytree(raw, tmp_path / "raw")
-    min((raw / "points").rglob("*.*")).write_bytes(b"cut")
-    done, (_,) = project(raw, out, width=96, overwrite=True)
-    assert (dcjax.inspect(out)["frames"], dcjax.inspect(out)["broken"]) == (done, [])
 
 
 def test_inspect_lists_what_is_wrong(cli, tmp_path, trees):
@@ -183,17 +140,21 @@ def test_complete_a_folder_and_a_pair(frames, model, cli, tmp_path):
     assert [path.stem for path in depth] == [images[index].stem for index in (0, 3, 4)]
     rgb, sparse = dcjax.read_image(images[0]), dcjax.read_depth(maps[0])
     expected = dcjax.load(model).complete(rgb, sparse)
-    np.testing.assert_allclose(dcjax.read_depth(depth[0]), expected.depth, atol=1 / 511)
+    np.testing.assert_allclose(dcjax.read_depth(depth[0], "kitti"), expected.depth, atol=1 / 511)
     stored = cv2.imread(str(confidence[0]), cv2.IMREAD_UNCHANGED) / 65535
     np.testing.assert_allclose(stored, expected.confidence, atol=1e-5)
     assert dcjax.read_image(preview[0]).shape == (270, 192, 3)
     assert len(ply) == 3
+    with pytest.raises(InputError, match="another model"):
+        other = random_model("compact_tiny", DCPlugin("U", 8, 1, 1, (4, 4, 4)), seed=1)
+        dcjax.complete_files(other, frames, out=tmp_path / "out", outputs=OUTPUTS)
 
     least = float(np.median(expected.confidence))
     pair = "complete", images[0], maps[0], "--model", model, "--ply", f"--min-confidence={least}"
     cli(*pair, "--out", tmp_path / "one.npy")
-    np.testing.assert_array_equal(np.load(tmp_path / "one.npy"), expected.depth)
     cloud, kept = trimesh.load(tmp_path / "one.ply"), expected.confidence >= least
+    np.testing.assert_array_equal(np.load(tmp_path / "one.npy"), expected.depth * kept)
+    kept &= ~flying_pixels(expected.depth, read_rig(frames).calibration.intrinsics)
     np.testing.assert_allclose(cloud.vertices[:, 2], expected.depth[kept])
     np.testing.assert_array_equal(cloud.colors[:, :3], rgb[kept])
     with pytest.raises(SystemExit, match="exists"):
@@ -229,63 +190,53 @@ def test_the_number_of_points_compiles_nothing(frames, model, rng, caplog):
         assert "Compiling" in caplog.text
 
 
-def test_support_is_high_among_points_of_any_density_and_low_in_the_sky(rng):
-    row, column = np.indices((320, 400))
-    patterns = [(row % every == 0) & (column % 3 == 0) for every in (4, 16, 32)]
-    sparse = np.float32([*patterns, rng.random(row.shape) < 0.007]) * (row >= 160)
-    found = np.asarray(jax.jit(support)(sparse))
-    assert (found[:, :20] < 0.05).all()
-    assert (np.percentile(found[:, 170:288], 1, (1, 2)) > 0.9).all()
+@pytest.fixture
+def pair(tmp_path):
+    """An image, and depth at 2.5 m in millimetres."""
+    save(tmp_path / "a.png", np.zeros((24, 32, 3), np.uint8))
+    save(tmp_path / "mm.png", np.full((24, 32), 2.5), "mm")
+    return "complete", tmp_path / "a.png", tmp_path / "mm.png", "--model=ip_basic"
 
 
-@pytest.mark.parametrize("suffix", ["onnx", "stablehlo"])
-def test_an_exported_file_gives_the_same_result(suffix, frames, model, cli, tmp_path):
-    path = tmp_path / f"model.{suffix}"
-    runtime = pytest.importorskip("onnxruntime") if suffix == "onnx" else None
-    assert "120 high and 192 wide" in cli("export", model, "--data", frames, "--out", path)
-    if runtime:
-        session = runtime.InferenceSession(path)
-
-    def run(rgb, sparse):
-        if runtime:
-            return session.run(["depth", "confidence"], {"rgb": rgb, "sparse": sparse})
-        return jax.export.deserialize(bytearray(path.read_bytes())).call(rgb, sparse)
-
-    _, rgb, sparse, *_ = open_data(frames, labels=False)[3]
-    sparse[60, :3] = np.nan, -1, np.inf
-    (depth, confidence), expected = run(rgb, sparse), dcjax.load(model).complete(rgb, sparse)
-    np.testing.assert_allclose(depth, expected.depth, rtol=1e-4)
-    np.testing.assert_allclose(confidence, expected.confidence, atol=1e-4)
-    assert not np.any(run(rgb, np.zeros_like(sparse)))
-    with pytest.raises(SystemExit, match="exists"):
-        cli("export", model, "--size=8x8", "--out", path)
+def test_an_integer_file_needs_its_unit_and_a_file_name_makes_no_folder(pair, cli, tmp_path):
+    with pytest.raises(SystemExit, match="state no unit"):
+        cli(*pair, "--out", tmp_path / "out")
+    for name, unit in (("d.tiff", "mm"), ("d.TIF", "mm"), ("d.npz", "m"), ("d.pfm", "m")):
+        cli(*pair, "--encoding=mm", "--no-preview", "--out", tmp_path / name)
+        np.testing.assert_allclose(dcjax.read_depth(tmp_path / name, unit), 2.5)
+    for name in ("d.exr", "d.jpg", "d.ply", "d.h5"):
+        with pytest.raises(SystemExit, match="cannot be written as"):
+            cli(*pair, "--encoding=mm", "--out", tmp_path / name)
+    assert not list(tmp_path.glob("*/"))
+    for name in ("run.v2", "gap_0.05", "d.old/"):
+        cli(*pair, "--encoding=mm", "--out", f"{tmp_path}/{name}")
+        assert (tmp_path / name / "depth/a.png").is_file()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("network", ["cascade", "msg_chn", "fusionnet", "guidenet_s", "nlspn18"])
-def test_every_network_converts_to_onnx(network, tmp_path):
-    assert dcjax.export(random_model(network), tmp_path / "a.onnx", (38, 70)).depth < 1e-4
+def test_small_depth_on_request_and_a_cloud_from_intrinsics_alone(pair, cli, tmp_path):
+    save(tmp_path / "mm.png", np.full((12, 16), 2.5), "mm")
+    (tmp_path / "camera.yaml").write_text("intrinsics: [30, 30, 15.5, 11.5]")
+    pair = *pair, "--encoding=mm", "--out", tmp_path / "d.npy"
+    with pytest.raises(SystemExit, match="12x16"):
+        cli(*pair)
+    cli(*pair, "--resize-depth", "--ply", "--calibration", tmp_path / "camera.yaml")
+    np.testing.assert_allclose(np.load(tmp_path / "d.npy"), np.full((24, 32), 2.5), rtol=1e-5)
+    corner = trimesh.load(tmp_path / "d.ply").vertices.max(0)
+    np.testing.assert_allclose(corner, np.array([15.5, 11.5, 30]) * 2.5 / 30, rtol=1e-5)
 
 
-def test_an_export_that_differs_is_not_written(model, frames, tmp_path, monkeypatch):
-    def wrong(model, shapes):
-        return b"", lambda *inputs: [1.001 * x for x in model.trace(*inputs)]
+@pytest.mark.parametrize("blur", [3, 9, 21])
+def test_flying_pixels_go_but_roads_walls_and_poles_stay(blur):
+    camera = pinhole((200, 400), 700.0)
+    row, column = np.indices((200, 400), np.float32)
+    # A road to 200 m and a wall along the street, both at grazing angles.
+    street = 1 / np.maximum(np.maximum((row - 60) / 1155, (150 - column) / 1400), 1 / 200)
+    assert not flying_pixels(street, camera)[70:].any()
+    street[:150, 250] = street[:150, 300:302] = 9
+    assert not flying_pixels(street, camera)[70:, 240:].any()
 
-    monkeypatch.setattr("dcjax.workflows.export._stablehlo", wrong)
-    with pytest.raises(InputError, match="not written"):
-        dcjax.export(dcjax.load(model), tmp_path / "a.stablehlo", (120, 192))
-    assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.slow
-def test_the_notebook(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("DCJAX_QUICK", "1")
-    cells = json.loads((ROOT / "notebooks/own_rig.ipynb").read_text())["cells"]
-    names = {}
-    for cell in cells:
-        if cell["cell_type"] == "code":
-            exec("".join(cell["source"]), names)
-    assert names["after"].depth.shape == names["sparse"].shape
-    assert "hands over" in names["run"].verdict
-    assert (tmp_path / "completed/preview").is_dir()
+    box = np.where((abs(row - 100) < 50) & (abs(column - 200) < 100), 8, np.float32(30))
+    blurred = cv2.blur(box, (blur, blur))
+    hanging, found = (blurred > 9) & (blurred < 27), flying_pixels(blurred, camera)
+    assert found[hanging].mean() > 0.95
+    assert not found[np.isclose(blurred, 8) | np.isclose(blurred, 30)].any()

@@ -8,7 +8,8 @@ import numpy as np
 
 _BIN = 0.02  # Degrees of elevation.
 _NEAREST = 4.0  # Metres. Nearer, a beam's elevation depends on where in the housing it starts.
-_IN_FRONT = 1.1  # A surface is in front of a point if that is further by this ratio.
+_FEWEST = 20  # Points that make a beam.
+_IN_FRONT = 1.1  # A point is hidden if it is this many times as far as the surface around it.
 
 
 class Lidar(NamedTuple):
@@ -24,40 +25,67 @@ def elevations(points: np.ndarray) -> np.ndarray:
     return np.degrees(np.arctan2(points[:, 2], np.hypot(points[:, 0], points[:, 1])))
 
 
-def find_beams(scans: Sequence[np.ndarray]) -> Lidar | None:
-    """The spinning LiDAR behind (N, 3) scans with z up, or None if its beams cannot be told apart.
-
-    That is so for a sensor without beams, and for scans that were levelled or corrected for motion.
-    """
-    far = [scan[np.linalg.norm(scan, axis=1) > _NEAREST] for scan in scans]
-    angles = np.sort(elevations(np.concatenate(far)))
-    if len(angles) < 500:
-        return None
+def _beams_by_elevation(angles: np.ndarray) -> np.ndarray | None:
+    """The middles of the narrow peaks in a histogram of `angles`, if it consists of such peaks."""
+    angles = np.sort(angles)
     counts, edges = np.histogram(angles, np.arange(angles[0] - _BIN, angles[-1] + 2 * _BIN, _BIN))
     busy = counts > 0.01 * np.percentile(counts[counts > 0], 90)
     bounds = edges[1:][np.diff(busy, append=False)].reshape(-1, 2)
     beams = [angles[slice(*np.searchsorted(angles, pair))] for pair in bounds]
-    beams = [beam for beam in beams if len(beam) >= 20]
+    beams = [beam for beam in beams if len(beam) >= _FEWEST]
     if len(beams) < 3 or sum(map(len, beams)) < 0.95 * len(angles):
         return None
     middles = np.array([np.median(beam) for beam in beams])
-    if np.ptp(bounds, axis=1).max() > 0.6 * np.median(np.diff(middles)):
-        return None
+    return middles if np.ptp(bounds, axis=1).max() <= 0.6 * np.median(np.diff(middles)) else None
 
-    scan = max(far, key=len)
-    line, azimuth = line_numbers(scan, middles), np.degrees(np.arctan2(scan[:, 1], scan[:, 0]))
-    steps = np.diff(np.sort(1000 * line + azimuth))
-    reach = np.percentile(np.linalg.norm(np.concatenate(far), axis=1), 99.95)
-    return Lidar(middles, float(np.median(steps[steps > 0.01])), float(reach))
+
+def _beams_by_ring(angles: np.ndarray, rings: np.ndarray) -> np.ndarray | None:
+    """Each ring's median angle, unless the rings sweep up and down as a solid-state sensor's do."""
+    numbers, counts = np.unique(rings, return_counts=True)
+    if len(numbers := numbers[counts >= _FEWEST]) < 3:
+        return None
+    low, middles, high = np.transpose(
+        [np.percentile(angles[rings == number], (25, 50, 75)) for number in numbers]
+    )
+    return np.sort(middles) if np.median(high - low) < 0.1 * np.ptp(middles) else None
+
+
+def find_beams(
+    scans: Sequence[np.ndarray], rings: Sequence[np.ndarray | None] = ()
+) -> Lidar | None:
+    """The spinning LiDAR that made some scans, or None if its beams cannot be found.
+
+    Args:
+        scans: (N, 3) points in the LiDAR's axes, with z up.
+        rings: For each scan, the (N,) beam numbers of its points if they are known. Without them,
+            beams are found only if each keeps one elevation, which is not so for an HDL-64E or for
+            scans that were corrected for motion.
+    """
+    ranges = [np.linalg.norm(scan, axis=1) for scan in scans]
+    far = np.concatenate(ranges) > _NEAREST
+    if far.sum() < 500:
+        return None
+    points, known = np.concatenate(scans)[far], [ring for ring in rings if ring is not None]
+    lines = np.concatenate(known)[far] if len(known) == len(scans) else None
+    angles = elevations(points)
+    beams = _beams_by_elevation(angles) if lines is None else _beams_by_ring(angles, lines)
+    if beams is None:
+        return None
+    lines = line_numbers(points, beams) if lines is None else lines
+    scan = np.repeat(np.arange(len(scans)), [len(each) for each in scans])[far]
+    azimuth = np.degrees(np.arctan2(points[:, 1], points[:, 0]))
+    steps = np.diff(azimuth[np.lexsort((azimuth, lines, scan))])
+    reach = np.percentile(np.concatenate(ranges)[far], 99.95)
+    return Lidar(beams, float(np.median(steps[steps > 0.01])), float(reach))
 
 
 def line_numbers(points: np.ndarray, beams: np.ndarray) -> np.ndarray:
-    """Which of the rising elevations `beams` each of (N, 3) points, with z up, belongs to."""
+    """For (N, 3) points with z up, the index of the closest among ascending elevations `beams`."""
     return np.searchsorted((beams[1:] + beams[:-1]) / 2, elevations(points))
 
 
 def point_spacing(sparse: np.ndarray) -> tuple[int, int]:
-    """The usual pixels from a point of (H, W) to the next, down and across."""
+    """The usual distance in pixels between the points of an (H, W) map, down and across."""
     row, column = np.nonzero(sparse)
     if len(row) < 3:
         return 1, 1

@@ -1,4 +1,4 @@
-"""Work on many frames: in threads, with progress, and so that a broken one spoils only itself."""
+"""Works through many frames in threads, with progress. A broken frame does not stop the others."""
 
 import collections
 import os
@@ -12,7 +12,7 @@ from dcjax.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_NAMED = 20  # Failures that are printed as they happen.
+_NAMED = 20  # Only this many failures are printed as they happen.
 
 
 class Outcome(NamedTuple):
@@ -22,6 +22,7 @@ class Outcome(NamedTuple):
     failures: list[str]
 
     def check(self) -> None:
+        """Raises an `InputError` if any frame failed."""
         if self.failures:
             total = self.done + len(self.failures)
             raise InputError(f"{len(self.failures)} of {total} frames failed: {self.failures[0]}")
@@ -35,7 +36,7 @@ def each(
     *,
     quiet: bool = False,
 ) -> Iterator[Result]:
-    """The results of `work` in order. Bad input is added to `failures`, and gives no result."""
+    """Yields the results of `work` in order. An item with bad input adds to `failures` instead."""
     threads = min(8, (os.cpu_count() or 1) + 1)  # One more than cores, for waits on the disk.
     waiting: collections.deque[Future[Result]] = collections.deque()
     with progress(title, len(items)) as advance, ThreadPoolExecutor(threads) as pool:

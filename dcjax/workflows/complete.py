@@ -1,77 +1,133 @@
 """Completes files: depth, confidence, a preview and a point cloud for each frame."""
 
+import contextlib
 import dataclasses
+import importlib.metadata
+import inspect
 import os
+import re
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
+import jax
 import numpy as np
 
 from dcjax.console import say
-from dcjax.data.source import Frame
-from dcjax.datasets.file_source import FileSource, FrameFiles
+from dcjax.data.source import Frame, Source
+from dcjax.datasets.folder import open_pair
 from dcjax.datasets.registry import open_data
-from dcjax.errors import InputError
+from dcjax.errors import InputError, naming
 from dcjax.geometry.calibration import Calibration
+from dcjax.geometry.flying_pixels import flying_pixels
 from dcjax.geometry.projection import lift
-from dcjax.io.calibration import read_calibration
-from dcjax.io.depth import check_encoding, encode_depth, encode_npy, storable
-from dcjax.io.files import StrPath, write_atomically
-from dcjax.io.images import encode_jpeg, encode_png
+from dcjax.io.calibration import read_intrinsics
+from dcjax.io.depth import (
+    DEPTH_SUFFIXES,
+    SUFFIXES,
+    check_encoding,
+    encode_array,
+    encode_depth,
+    storable,
+)
+from dcjax.io.files import StrPath, claiming, write_together
+from dcjax.io.images import encode_jpeg
 from dcjax.io.points import encode_ply
 from dcjax.io.previews import preview
-from dcjax.io.rig_file import read_rig
 from dcjax.models.model import Completion, Model
 from dcjax.workflows.batch import Outcome, check_outputs, each
+from dcjax.workflows.output_folder import (
+    FrameJob,
+    Record,
+    checksum,
+    entries_for,
+    frame_name,
+    write_frames,
+)
 
 OUTPUTS = "depth", "confidence", "preview", "ply"
+_CLOUD_CONFIDENCE = 0.5
+_FILE_SUFFIX = re.compile(r"\.(?!v\d+$)[a-z][a-z0-9]{0,4}")  # Not that of "run.v2" or "gap_0.05".
 
 
-def _paths(out: Path, name: str, outputs: Collection[str], suffix: str) -> dict[str, Path]:
-    """In a folder for each kind; or, if `out` is the depth file itself, beside that."""
-    suffixes = {"depth": suffix, "confidence": suffix, "preview": ".jpg", "ply": ".ply"}
-    if out.suffix.lower() != suffix:
-        return {kind: out / kind / f"{name}{suffixes[kind]}" for kind in outputs}
-    beside = {kind: out.with_name(f"{out.stem}_{kind}{suffixes[kind]}") for kind in outputs}
-    return {
-        kind: {"depth": out, "ply": out.with_suffix(".ply")}.get(kind, beside[kind])
-        for kind in outputs
+@dataclasses.dataclass(frozen=True)
+class _Format:
+    """How results are stored: the encoding and suffix of depth files, and which pixels to keep."""
+
+    encoding: str
+    suffix: str
+    min_confidence: float | None
+
+    def suffix_of(self, kind: str) -> str:
+        return {"preview": ".jpg", "ply": ".ply"}.get(kind, self.suffix)
+
+    def encode(self, kind: str, frame: Frame, result: Completion) -> bytes:
+        depth, confidence = result
+        if kind == "depth":
+            depth = depth * (confidence >= (self.min_confidence or 0))
+            fits = storable(depth, self.encoding)
+            if lost := np.count_nonzero(~fits):
+                say(f"{frame.name}: {lost} depths that {self.encoding} cannot hold are left out")
+            return encode_depth(depth * fits, self.encoding, self.suffix)
+        if kind == "confidence":
+            if self.encoding != "m":
+                confidence = np.rint(65535 * confidence).astype(np.uint16)
+            return encode_array(confidence, self.suffix)
+        if kind == "preview":
+            return encode_jpeg(preview(frame.rgb, frame.sparse, depth, confidence))
+        assert frame.intrinsics is not None
+        least = _CLOUD_CONFIDENCE if self.min_confidence is None else self.min_confidence
+        kept = (confidence >= least) & (depth > 0) & ~flying_pixels(depth, frame.intrinsics)
+        return encode_ply(lift(depth * kept, frame.intrinsics), frame.rgb[kept])
+
+
+def _file_suffix(out: StrPath) -> str:
+    """The suffix of `out` if it names a depth file, or "" if it names a folder."""
+    path = Path(out).expanduser()
+    suffix = path.suffix.lower()
+    if path.is_dir() or os.fspath(out).endswith(("/", os.sep)):
+        return ""
+    if suffix not in DEPTH_SUFFIXES and _FILE_SUFFIX.fullmatch(suffix):
+        raise InputError(
+            f"{out}: depth cannot be written as {suffix}. Name a "
+            f"{', '.join(sorted(DEPTH_SUFFIXES))} file, or end a folder's name with a slash"
+        )
+    return suffix if suffix in DEPTH_SUFFIXES else ""
+
+
+def _model_checksum(model: Model) -> str:
+    """Changes with a model's weights and settings, and with the code of its network."""
+    fields = dataclasses.fields(model) if dataclasses.is_dataclass(model) else ()
+    state = {field.name: getattr(model, field.name) for field in fields} or vars(model)
+    values: list[Any] = [type(model).__name__]
+    for leaf in jax.tree.leaves(state):
+        is_array = isinstance(leaf, np.ndarray | jax.Array)
+        values.append(np.asarray(leaf) if is_array else re.sub(r" at 0x\w+", "", repr(leaf)))
+        if not type(leaf).__module__.startswith("dcjax.") and dataclasses.is_dataclass(leaf):
+            with contextlib.suppress(OSError, TypeError):  # A notebook's class has no source file.
+                values.append(inspect.getsource(type(leaf)))
+    return checksum(values)
+
+
+def _adopt(files: set[str]) -> Record:
+    """Version 0.3 kept no record. Only a confidence or a preview tells its depth from a label."""
+    frames = {
+        name: entry
+        for name, entry in entries_for(files).items()
+        if len({file.partition("/")[0] for file in entry.files}) > 1
     }
+    return Record("complete", {"release": "0.3"}, frames)
 
 
-def _encode(
-    kind: str, frame: Frame, result: Completion, encoding: str, min_confidence: float
-) -> bytes:
-    depth, confidence = result
-    if kind == "depth":
-        fits = storable(depth, encoding)
-        if lost := np.count_nonzero(~fits):
-            say(f"{frame.name}: {lost} depths that {encoding} cannot hold are stored as missing")
-        return encode_depth(depth * fits, encoding)
-    if kind == "confidence":
-        if encoding == "m":
-            return encode_npy(confidence)
-        return encode_png(np.rint(65535 * confidence).astype(np.uint16))
-    if kind == "preview":
-        return encode_jpeg(preview(frame.rgb, frame.sparse, depth, confidence))
-    assert frame.intrinsics is not None
-    kept = (confidence >= min_confidence) & (depth > 0)
-    return encode_ply(lift(depth * kept, frame.intrinsics), frame.rgb[kept])
-
-
-def _open(data: Path, sparse: Path | None, encoding: str, split: str) -> FileSource:
-    if sparse is None:
-        if data.is_file():
-            raise InputError(f"{data}: give its sparse depth too, or a folder")
-        source = open_data(data, labels=False, encoding=encoding, split=split)
-        assert isinstance(source, FileSource)  # The others are dense, and were refused.
-        return source
-    frames = [FrameFiles(data.stem, str(data), str(sparse), None)]
-    folder = next((p.parent for p in sparse.resolve().parents if p.name == "sparse"), None)
-    if rig := folder and read_rig(folder, encoding):
-        return FileSource(frames, rig.encoding, rig.calibration.intrinsics, rig)
-    return FileSource(frames, encoding or ("m" if sparse.suffix.lower() == ".npy" else "kitti"))
+def _camera(source: Source, calibration: Any) -> Calibration | None:
+    """The camera that was given, unless a `rig.json` describes the frames as they are now."""
+    if calibration is None or source.rig_file:
+        return None
+    camera = calibration if isinstance(calibration, Calibration) else read_intrinsics(calibration)
+    if camera.is_distorted:
+        raise InputError("the calibration has distortion; undistort the frames with dcjax project")
+    return camera
 
 
 def complete_files(
@@ -83,77 +139,110 @@ def complete_files(
     outputs: Collection[str] = ("depth", "confidence", "preview"),
     encoding: str = "",
     out_encoding: str = "",
+    resize_depth: bool = False,
     split: str = "val_selection",
-    calibration: StrPath | Calibration | None = None,
-    min_confidence: float = 0.5,
+    calibration: StrPath | Sequence[StrPath] | Calibration | None = None,
+    min_confidence: float | None = None,
     overwrite: bool = False,
 ) -> Outcome:
-    """Completes one pair of files, or every frame of a folder.
+    """Completes one pair of files, or every frame of a folder that is not in `out` already.
 
     Args:
         model: What `load` returned.
-        data: An image; or a plain folder, or KITTI.
-        sparse: With an image, its sparse depth.
-        out: A folder, which gets a subfolder for each output. For one pair also a `.png` or `.npy`
-            for the depth, with the other outputs beside it.
+        data: An image; or a plain folder, a pack or KITTI.
+        sparse: If `data` is an image, the file of its sparse depth.
+        out: A folder, which gets a subfolder for each output. For one frame it can also be the
+            depth file itself, and the other outputs then go beside it.
         outputs: Any of "depth", "confidence", "preview" and "ply".
-        encoding: Of the sparse depth. For one pair it is "kitti" unless given, or "m" for `.npy`.
-        out_encoding: Of the depth, with "m" for `.npy`. By default that of the input.
-        split: Of KITTI.
-        calibration: Gives "ply" its intrinsics, if the folder has no `rig.json`.
-        min_confidence: Pixels below it are left out of "ply".
-        overwrite: Whether files in `out` may be replaced.
+        encoding: The encoding of the sparse depth. Integer files need it, unless a `rig.json` or
+            the data set's layout tells it.
+        out_encoding: The encoding of the written depth; by default that of the input.
+        resize_depth: Whether the sparse depth may show the image's view at another resolution.
+        split: Which split of KITTI to complete.
+        calibration: The camera's intrinsics for "ply", if the folder has no `rig.json`.
+        min_confidence: Pixels of lower confidence are left out of "depth" and "ply". By default
+            the depth stays dense, and the point cloud has the pixels from 0.5 up.
+        overwrite: Whether to replace the results that dcjax wrote for these frames before.
 
     Returns:
-        The count of frames `done`, and the messages of `failures`, for which nothing is written.
+        The count of frames that are `done`, and the messages of `failures`, which have no files.
     """
     if not outputs or not set(outputs) <= set(OUTPUTS):
         raise InputError(f"outputs are any of {', '.join(OUTPUTS)}, not {outputs!r}")
-    if not 0 <= min_confidence <= 1:
-        raise InputError(f"the least confidence must be between 0 and 1, not {min_confidence}")
-    data, out = Path(data).expanduser(), Path(out).expanduser()
-    source = _open(data, Path(sparse).expanduser() if sparse else None, encoding, split)
-    camera = (
-        read_calibration(calibration) if isinstance(calibration, str | os.PathLike) else calibration
-    )
-    if source.rig:  # It describes the frames as they are now, after `dcjax project`.
-        camera = None
-    if (out / "sparse").is_dir():
-        raise InputError(
-            f"{out}: is a folder of frames, whose depth/ is for labels; choose another"
-        )
-    if camera and camera.is_distorted:
-        raise InputError("the calibration has distortion; undistort the frames with dcjax project")
-    if camera:
-        source = dataclasses.replace(source, intrinsics=camera.intrinsics)
-    if "ply" in outputs and source.intrinsics is None:
+    if not 0 <= (min_confidence or 0) <= 1:
+        raise InputError(f"the minimum confidence must be between 0 and 1, not {min_confidence}")
+    suffix, data, out = _file_suffix(out), Path(data).expanduser(), Path(out).expanduser()
+    reading: dict[str, Any] = {"encoding": encoding, "resize_depth": resize_depth}
+    if sparse:
+        source: Source = open_pair(data, Path(sparse).expanduser(), **reading)
+    elif data.is_file():
+        raise InputError(f"{data}: give its sparse depth too, or a folder")
+    else:
+        source = open_data(data, labels=False, split=split, **reading)
+    if any(path.name.lower() == "sparse" for path in out.glob("*/")):
+        raise InputError(f"{out}: is a folder of frames, whose depth/ is for labels")
+    camera = _camera(source, calibration)
+    known = source.rig_file.calibration if source.rig_file else camera
+    if "ply" in outputs and not known and source[0].intrinsics is None:
         raise InputError(f"{data}: has no rig.json, so a point cloud needs a calibration")
 
-    named = {".npy": "m", ".png": "kitti" if source.encoding == "m" else source.encoding}
-    check_encoding(encoding := out_encoding or named.get(out.suffix.lower(), source.encoding))
-    if out.suffix.lower() in named and (
-        len(source) > 1 or (encoding == "m") != (out.suffix.lower() == ".npy")
-    ):
+    usual = [source.encoding or "m", "m", "kitti"]
+    encoding = out_encoding or next(e for e in usual if not suffix or suffix in SUFFIXES[e])
+    check_encoding(encoding)
+    if suffix and (len(source) > 1 or suffix not in SUFFIXES[encoding]):
         raise InputError(f"{out}: cannot hold {len(source)} frame(s) as {encoding}; name a folder")
-
-    suffix = ".npy" if encoding == "m" else ".png"
-    paths = [_paths(out, files.name, outputs, suffix) for files in source.frames]
-    inputs = (path for _, *files in source.frames for path in files if path)
-    check_outputs((path for frame in paths for path in frame.values()), overwrite, inputs)
+    if encoding != "m" and encoding not in (out_encoding, source.encoding):
+        say(f"{out}: depth is stored in the encoding {encoding}; --out-encoding chooses another.")
+    form = _Format(encoding, suffix or SUFFIXES[encoding][0], min_confidence)
+    indices = {name: index for index, name in enumerate(source.catalogue())}
     # One frame at a time has the processor or the device, while the others are read and written.
     computing = threading.Lock()
 
-    def work(index: int) -> None:
-        frame = source[index]
-        if not frame.sparse.any():
-            raise InputError(f"{source.frames[index].sparse}: has no measured point, so no scale")
-        if camera and camera.size not in (None, frame.sparse.shape):
-            raise InputError(f"{source.frames[index].sparse}: not of the calibration's size")
+    def read(name: str) -> Frame:
+        frame, files = source[indices[name]], source.files(indices[name])
+        with naming(files.sparse if files else name):
+            if not frame.sparse.any():
+                raise InputError("has no measured point, so no scale")
+            if camera:
+                camera.check_size(frame.sparse.shape)
+        return frame._replace(intrinsics=camera.intrinsics) if camera else frame
+
+    def complete(frame: Frame) -> dict[str, bytes]:
         with computing:
             result = model.complete(frame.rgb, frame.sparse)
-        contents = {k: _encode(k, frame, result, encoding, min_confidence) for k in outputs}
-        for kind, content in contents.items():
-            write_atomically(paths[index][kind], content, parents=True)
+        return {kind: form.encode(kind, frame, result) for kind in outputs}
 
-    failures: list[str] = []
-    return Outcome(len(list(each("Completing", work, range(len(source)), failures))), failures)
+    if suffix:
+        paths = {
+            kind: out.with_name(f"{out.stem}_{kind}{form.suffix_of(kind)}") for kind in OUTPUTS
+        }
+        paths |= {"depth": out, "ply": out.with_suffix(".ply")}
+        inputs = filter(None, (source.files(0) or ())[1:])
+        check_outputs((paths[kind] for kind in outputs), overwrite, inputs)
+        failures: list[str] = []
+        for files in each("Completing", lambda name: complete(read(name)), [*indices], failures):
+            with claiming(out):
+                write_together({paths[kind]: content for kind, content in files.items()})
+        return Outcome(1 - len(failures), failures)
+
+    origin = {
+        "release": importlib.metadata.version("dcjax"),
+        "model": _model_checksum(model),
+        "encoding": encoding,
+        "choice of outputs": sorted({*outputs}),
+        "minimum confidence": min_confidence,
+        "calibration": known.intrinsics.tolist() if known and "ply" in outputs else None,
+    }
+    job = FrameJob(
+        command="complete",
+        origin=origin,
+        parts=OUTPUTS,
+        names=[*indices],
+        read=read,
+        encode=lambda name, frame: {
+            f"{kind}/{name}{form.suffix_of(kind)}": x for kind, x in complete(frame).items()
+        },
+        adopt=_adopt,
+        unpaired={frame_name(Path(os.path.relpath(p, data)).as_posix()) for p in source.unpaired},
+    )
+    return write_frames(out, job, title="Completing", overwrite=overwrite)

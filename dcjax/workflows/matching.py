@@ -1,4 +1,4 @@
-"""Gives the simulator the sensors that a user's frames came from."""
+"""Sets up the simulator with sensors like those that recorded a user's frames."""
 
 import collections
 import dataclasses
@@ -6,9 +6,8 @@ import dataclasses
 import numpy as np
 
 from dcjax.console import say
-from dcjax.data.source import Source
+from dcjax.data.source import Source, spread_over
 from dcjax.data.sparsifiers import SparsifiedSource, Sparsifier, borrowed_masks
-from dcjax.datasets.file_source import spread_over
 from dcjax.datasets.simulated import SimulatedSource
 from dcjax.errors import InputError
 from dcjax.geometry.scan_lines import find_ground, point_spacing
@@ -34,11 +33,12 @@ def _is_upright(rig: RigFile) -> bool:
 def match_sensors(source: SimulatedSource, target: Source, rig: RigFile | None) -> Source:
     """The scenes of `source`, as the sensors behind `target` would record them.
 
-    Focal length, offset and beams come from `rig`. The ground in the target's points gives the
-    horizon and the camera's height or, without a `rig`, the focal length at a car's height. If
-    there are no beams to simulate, the target lends its masks.
+    The focal length, the LiDAR's position and its beams come from `rig`. The ground plane in the
+    target's points gives the horizon and the camera's height. Without a `rig` it gives the focal
+    length instead, for a camera at a car's height. If the beams are not known, the simulated depth
+    is sampled at the pixels where the target's frames have points.
     """
-    maps = [target[index].sparse for index in spread_over(len(target), _SAMPLES)]
+    maps = [target.points(index) for index in spread_over(len(target), _SAMPLES)]
     if not (maps := [sparse for sparse in maps if sparse.any()]):
         raise InputError("the target's frames have no points to match the simulator to")
     size = collections.Counter(sparse.shape for sparse in maps).most_common(1)[0][0]
