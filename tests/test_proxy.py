@@ -1,16 +1,24 @@
 """Scoring without labels, and what a scan says about its sensor."""
 
+import cv2
 import numpy as np
 import pytest
 from helpers import make_rig, quick_config, weights
 
 import dcjax
-from dcjax.data.source import Frame
+from dcjax import InputError
+from dcjax.data.source import Frame, Source
 from dcjax.data.splits import held_out
-from dcjax.data.withheld import ProxySource
+from dcjax.data.withheld import ProxySource, withhold_lines
 from dcjax.datasets.simulated import SimulatedSource
-from dcjax.evaluation.proxy import choose_stage
-from dcjax.geometry.scan_lines import find_beams, find_ground, remove_see_through
+from dcjax.evaluation.evaluate import evaluate
+from dcjax.evaluation.proxy import choose_stage, compare
+from dcjax.geometry.calibration import Calibration
+from dcjax.geometry.line_tracing import find_layout
+from dcjax.geometry.projection import pinhole, project
+from dcjax.geometry.scan_lines import Lidar, find_beams, find_ground, remove_see_through
+from dcjax.io.rig_file import RigFile
+from dcjax.models.baselines import BASELINES
 from dcjax.simulator.lidar import LIDARS, pulse_directions
 from dcjax.workflows.matching import match_sensors
 
@@ -36,29 +44,94 @@ def test_the_see_through_filter_clears_a_wall_and_keeps_a_road_and_an_edge():
         np.testing.assert_array_equal(remove_see_through(clean), clean)
 
 
-def test_the_proxy_withholds_a_tenth_and_never_asks_for_a_see_through_point():
-    sparse = sum(wall())
-    frames = [
-        Frame(str(name), np.zeros((60, 120, 3), np.uint8), sparse, 0 * sparse + 9)
-        for name in range(4)
-    ]
-    frame = ProxySource(frames)[0]
-    assert set(frame.depth.ravel()) == {0, 5}
-    assert not (frame.depth * frame.sparse).any()
-    assert np.count_nonzero(frame.sparse) == pytest.approx(0.9 * np.count_nonzero(sparse), rel=0.05)
-    assert any(20 in ProxySource(frames, filtered=False)[index].depth for index in range(4))
-    np.testing.assert_array_equal(ProxySource(frames[::-1])[3].sparse, frame.sparse)
+class Maps(Source):
+    def __init__(self, *maps):
+        self.maps = maps
+
+    def __len__(self):
+        return len(self.maps)
+
+    def __getitem__(self, index):
+        sparse = np.float32(self.maps[index])
+        return Frame(str(index), np.zeros((*sparse.shape, 3), np.uint8), sparse, None)
+
+
+def test_the_proxy_never_asks_for_a_see_through_point():
+    frames = Maps(*[sum(wall())] * 4)
+    for frame in ProxySource(frames):
+        assert set(frame.depth.ravel()) == {0, 5}
+        assert not (frame.depth * frame.sparse).any()
+    assert any(20 in frame.depth for frame in ProxySource(frames, filtered=False))
+
+
+def curved_lines(count, roll, rng):
+    """A spinning LiDAR's points with some lost, as a map of beam numbers from 1, and its rig."""
+    beams = np.linspace(-20, 8, count)
+    rise, azimuth = np.radians(np.meshgrid(beams, np.arange(-45, 45, 0.25), indexing="ij"))
+    azimuth += rng.uniform(0, 0.004, (count, 1))
+    points = np.stack([np.cos(azimuth), np.sin(azimuth), np.tan(rise)], -1).reshape(-1, 3)
+    transform = np.eye(4)
+    axes = [[0, -1, 0], [0, 0, -1], [1, 0, 0]]
+    transform[:3, :3] = cv2.Rodrigues(np.radians([0, 0, roll]))[0] @ axes
+    points *= np.repeat(np.arange(count) + 1, len(points) // count)[:, None] / points[:, :1]
+    camera = Calibration(pinhole((500, 700), 500.0), transform, size=(500, 700))
+    points = points[rng.random(len(points)) > 0.05]
+    sparse = project(points, camera.intrinsics, transform, camera.size)
+    return np.rint(sparse), RigFile(camera, "kitti", Lidar(beams, 0.25, 80))
+
+
+@pytest.mark.parametrize(("count", "roll"), [(8, 0), (16, 25), (32, 90), (64, -8)])
+def test_whole_lines_are_withheld_with_or_without_a_rig(count, roll, rng):
+    beam, rig = curved_lines(count, roll, rng)
+    for known, purity in ((None, 0.9), (rig, 1)):
+        withheld, fair = withhold_lines(beam, find_layout(beam), known, rng)
+        assert 0.15 < fair.sum() / np.count_nonzero(beam) < 0.5
+        share = np.bincount(np.int64(beam[withheld]), minlength=count + 1) / np.bincount(
+            np.int64(beam.ravel())
+        )
+        assert share[np.int64(beam[fair])].mean() >= purity
+
+
+def test_single_points_are_withheld_only_where_they_are_a_fair_test(rng):
+    scattered = 5 * (rng.random((120, 160)) < 0.03)
+    frame = ProxySource(Maps(scattered)).checked()[0]
+    np.testing.assert_array_equal(frame.sparse + frame.depth, scattered)
+    assert frame.depth.sum() == pytest.approx(0.1 * scattered.sum(), rel=0.3)
+
+    dense, rosette = np.full((120, 160), 5), np.zeros((400, 400))
+    dense[30:60, 40:90] = 0
+    angle = np.linspace(0, 2 * np.pi, 2500)
+    rosette[tuple(np.int64(200 + 190 * np.sin(4 * angle) * [np.sin(angle), np.cos(angle)]))] = 5
+    for unfair in (dense, rosette, 0 * dense):
+        with pytest.raises(InputError, match="no verdict"):
+            ProxySource(Maps(unfair)).checked()
+
+
+def test_on_32_lines_without_a_rig_the_proxy_orders_as_true_depth_does():
+    frames = SimulatedSource(make_rig((176, 400), focal=480.0), 4)
+    true, proxy = (
+        {name: evaluate(BASELINES[name].predict, source).scores for name in ("ip_basic", "linear")}
+        for source in (frames, ProxySource(frames))
+    )
+    for scores in (true, proxy):
+        assert all(scores["linear"][key] < scores["ip_basic"][key] for key in ("rmse", "mae"))
 
 
 @pytest.mark.parametrize("name", LIDARS)
-def test_beams_are_found_unless_the_scan_is_tilted(name, rng):
+def test_beams_are_found_by_elevation_or_by_ring(name, rng):
     x, y, z = pulse_directions(LIDARS[name], 60, rng).reshape(3, -1)
     scan = np.c_[z, -x, y] * rng.uniform(5, 50, (len(x), 1))
     found = find_beams([scan])
     np.testing.assert_allclose(found.elevations, np.sort(LIDARS[name].elevations), atol=0.01)
     assert found.step == pytest.approx(LIDARS[name].step, rel=0.01)
     assert 48 < found.max_range < 60
-    assert find_beams([scan + 0.1 * scan[:, 1:2] * (0, 0, 1)]) is None
+    tilted, count = scan + 0.02 * scan[:, 1:2] * (0, 0, 1), len(found.elevations)
+    assert find_beams([tilted]) is None
+    rings = np.repeat(rng.permutation(count), len(scan) // count)
+    by_ring = find_beams([tilted], [rings])
+    np.testing.assert_allclose(by_ring.elevations, found.elevations, atol=0.2)
+    assert by_ring.step == pytest.approx(found.step)
+    assert find_beams([scan], [rng.permutation(rings)]) is None
     assert find_beams([rng.normal(0, 20, (5000, 3))]) is None
 
 
@@ -69,7 +142,7 @@ def test_without_a_calibration_the_ground_gives_focal_length_and_horizon(capsys)
     assert (horizon, product) == pytest.approx((30, 240 * 1.65), rel=0.1)
     assert find_ground([lines(np.full((60, 120), 5.0))]) is None
 
-    frame = match_sensors(SimulatedSource(make_rig(), 2), frames, None)[0]
+    frame = match_sensors(SimulatedSource(make_rig(), 2), target, None)[0]
     assert "the target's masks" in capsys.readouterr().err
     assert frame.intrinsics[0, 0] == pytest.approx(240, rel=0.1)
     assert frame.sparse.shape == (120, 300)
@@ -98,15 +171,23 @@ def test_of_one_recording_the_end_is_held_out_after_a_gap(pattern):
     assert held_out(["a1", "a2"], 0.2) == ([0], [1])
 
 
-def test_the_verdict():
-    def verdict(*errors):
-        rows = zip(("IP-Basic", "one", "two"), errors, strict=True)
-        return choose_stage({title: {"rmse": x, "mae": x, "frames": 20} for title, x in rows})
+def test_a_verdict_needs_a_clear_difference_and_blames_no_calibration():
+    def scores(*errors):
+        rows = zip(("ip_basic", "one", "two"), errors, strict=False)
+        return {name: {"rmse": x, "mae": x, "frames": 20} for name, x in rows}
 
-    assert verdict(3, 2, 1)[0] == "two"
-    assert "helped" in verdict(3, 2, 1)[1]
-    assert 'worse than "IP-Basic"' in verdict(1, 3, 2)[1]
-    assert verdict(3, 1, 2)[0] == "one"
+    for errors, stage, phrase in (
+        ((3, 2, 1), "two", "Adaptation helped"),
+        ((3, 1, 2), "one", "made the model worse"),
+        ((3, 2, 1.9), "two", "No verdict"),
+        ((1, 3, 2), "two", 'worse than "IP-Basic"'),
+    ):
+        best, text = choose_stage(scores(*errors), {"ip_basic": "IP-Basic", "two": "Second"})
+        assert (best, phrase in text, "calibration" in text) == (stage, True, False)
+    mixed = scores(2, 1)
+    assert compare(mixed).better == "one"
+    mixed["one"]["mae"] = 3
+    assert compare(mixed).better is None
 
 
 def test_a_harmful_adaptation_is_told_and_not_handed_over(tmp_path):

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from dcjax.data.withheld import ProxySource
-from dcjax.datasets.file_source import rig_of
 from dcjax.datasets.registry import open_data
 from dcjax.evaluation.evaluate import evaluate
 from dcjax.evaluation.metrics import Scores
@@ -16,14 +15,17 @@ def proxy_scores(
 ) -> Scores:
     """A model's errors at points that are withheld from its input, also by range.
 
+    Raises an `InputError` for frames that allow no fair score. Small differences between two
+    models' scores mean nothing; `compare` tells which ones count.
+
     Args:
         model: What `load` returned.
-        data: A plain folder, or KITTI. Labels are not opened.
-        encoding: Of a plain folder's depth files, unless it has a `rig.json`.
-        split: Of KITTI.
+        data: A plain folder, a pack or KITTI. Its labels are not opened.
+        encoding: The encoding of a plain folder's depth files, unless it has a `rig.json`.
+        split: Which split of KITTI to score.
     """
     source = open_data(data, labels=False, encoding=encoding, split=split)
-    return evaluate(model.predict, ProxySource(source, rig_of(source)), by_range=True).scores
+    return evaluate(model.predict, ProxySource(source).checked(), by_range=True).scores
 
 
 class Verdict(NamedTuple):
