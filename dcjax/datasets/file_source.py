@@ -14,6 +14,7 @@ from dcjax.data.source import Frame, FrameFiles, Source, spread_over  # noqa: F4
 from dcjax.errors import InputError
 from dcjax.geometry.projection import move_points, resizing
 from dcjax.io.depth import read_depth
+from dcjax.io.files import list_files  # noqa: F401
 from dcjax.io.images import ImageSeries
 from dcjax.io.rig_file import RIG_FILE, RigFile
 from dcjax.io.settings import MissingSettingError

@@ -107,7 +107,7 @@ def find_encoding(path: StrPath, encoding: str = "") -> str:
 
 
 def encoding_of_array(stored: np.ndarray, path: StrPath) -> str:
-    """Gives "m" if `path` holds floats that can be metres. Otherwise the error asks for the encoding."""
+    """Gives "m" if `path` holds floats that can be metres. Otherwise asks for the encoding."""
     value = shown = "carla"
     if stored.dtype.kind == "f":
         try:
@@ -122,7 +122,7 @@ def encoding_of_array(stored: np.ndarray, path: StrPath) -> str:
         cause = f"{path}: holds 8-bit colour, which is depth only if CARLA wrote it"
     elif stored.ndim != 2 or stored.itemsize == 1:
         raise InputError(
-            f"{path}: holds {stored.dtype} of shape {stored.shape}, which is no depth map; is it a preview?"
+            f"{path}: holds {stored.dtype} of shape {stored.shape}; is it a preview, not depth?"
         )
     else:
         cause = f"{path}: integers state no unit, which may be kitti (1/256 m), mm, cm or vkitti"
