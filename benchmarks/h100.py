@@ -51,6 +51,8 @@ def pretend(count: int) -> list[Any]:
     toolkit = Path(next(iter(nvcc.submodule_search_locations)))
     # Autotuning runs kernels. Without it, matrix products go to cuBLAS rather than Triton.
     flags = "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
+    # The kernels are never run, and tuning their machine code changes nothing that is reported.
+    flags += " --xla_gpu_disable_gpuasm_optimizations --xla_backend_optimization_level=0"
     flags += f" --xla_gpu_cuda_data_dir={toolkit} {os.environ.get('XLA_FLAGS', '')}"
     os.environ.update(JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES=str(count), XLA_FLAGS=flags)
     os.environ.update(JAX_SKIP_CUDA_CONSTRAINTS_CHECK="1", JAX_ENABLE_COMPILATION_CACHE="false")

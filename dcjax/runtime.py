@@ -70,6 +70,11 @@ def compiler_options() -> dict[str, str]:
         "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
         # That pass would remove the barriers of `materialize` before loops are fused.
         "xla_disable_hlo_passes": "cse_barrier_expander",
+        # Leaves out YNNPACK's fused reductions, which in jax 0.10.2 give wrong sums for some
+        # products of broadcast arrays.
+        "xla_cpu_experimental_ynn_fusion_type": (
+            "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
+        ),
     }
     return on_cpu if jax.default_backend() == "cpu" else {}
 

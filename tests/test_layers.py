@@ -16,6 +16,7 @@ from dcjax.ops.normalisation import batch_norm
 from dcjax.ops.platforms import plain_operations
 from dcjax.ops.resampling import depth_to_space, max_pool, pad, space_to_depth, upsample
 from dcjax.ops.windows import Window
+from dcjax.runtime import compiler_options
 
 AXES = "NHWC", "HWIO", "NHWC"
 WINDOWS = [
@@ -150,7 +151,8 @@ def test_cudnn_accepts_the_gradient_of_attention_at_any_length(length, monkeypat
     assert "cudnn$fmhaSoftmaxBackward" in text
 
 
-def test_fused_attention_equals_the_plain(rng, monkeypatch):
+@pytest.mark.parametrize("count", [5, 3])
+def test_fused_attention_equals_the_plain(count, rng, monkeypatch):
     """Without a GPU, XLA stands in for cuDNN, which still checks the padding and its mask."""
     qkv = jnp.bfloat16(rng.normal(size=(3, 2, 5, 3, 64)))
     if not attention.has_fused_attention():
@@ -160,8 +162,8 @@ def test_fused_attention_equals_the_plain(rng, monkeypatch):
             jax.nn, "dot_product_attention", lambda *x, implementation=None, **y: xla(*x, **y)
         )
     assert_same_with_gradients(
-        lambda x: jnp.float32(attention.attend(*jnp.bfloat16(x))),
-        lambda x: attention.attend(*x),
+        lambda x: jnp.float32(attention.attend(*jnp.bfloat16(x), count)),
+        lambda x: attention.attend(x[0], *x[1:, :, :count]),
         jnp.float32(qkv),
         tolerance=0.02,
     )
@@ -181,6 +183,13 @@ def test_local_filter_equals_a_loop(rng):
     for i, j, c in np.ndindex(4, 5, 2):
         expected = padded[i : i + 3, j : j + 3, c].ravel() @ kernels[0, i, j, c::2]
         assert got[0, i, j, c] == pytest.approx(expected, abs=1e-5)
+
+
+def test_our_compiler_options_sum_a_broadcast_product_rightly(rng):
+    """With its default options, the CPU compiler of jax 0.10.2 does not."""
+    a, b = rng.random((3, 20, 1920), "f4"), rng.random((8, 1, 20, 1920), "f4")
+    summed = jax.jit(lambda a, b: (a * b[:, None]).sum(-2), compiler_options=compiler_options())
+    np.testing.assert_allclose(summed(a, b[:, 0]), (a * b).sum(-2), rtol=1e-5)
 
 
 def test_absolute_has_no_gradient_at_a_tie():

@@ -38,6 +38,22 @@ def test_confidence_has_the_size_of_the_input(kind):
         assert tokens.shape == (1, 2, 192) if kind in ("U", "E") else tokens is None
 
 
+def test_padding_tokens_change_no_result_of_the_plugin(rng, monkeypatch):
+    plugin, depth = DCPlugin("E", 8, 1, 1), np.float32(rng.uniform(1, 9, (1, 32, 16)))
+    shapes = jax.eval_shape(lambda: plugin.random_variables(jax.random.key(0)))
+    variables = jax.tree.map(lambda x: np.float32(rng.normal(0, 0.2, x.shape)), shapes)
+
+    def both(*inputs):
+        plain = plugin.apply(*inputs)
+        padding = [(0, 0), (0, 1), (0, 0)]
+        monkeypatch.setattr("dcjax.networks.plugin.pad_tokens", lambda x: jnp.pad(x, padding))
+        return plain, plugin.apply(*inputs)
+
+    results = jax.jit(both)(variables, rng.random((1, 32, 16, 3)), depth, depth)
+    for expected, got in zip(*results, strict=True):
+        np.testing.assert_allclose(got, expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("name", NETWORKS)
 def test_loss_without_labels_is_zero_with_zero_gradient(name):
     def loss(depth):

@@ -1,6 +1,7 @@
 """Compiled steps: for other platforms, in mixed precision, in parts and rematerialised."""
 
 import functools
+import types
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from helpers import finish, quick_config, street
 from dcjax import methods
 from dcjax.networks import NETWORKS, Conv, Network, Prediction
 from dcjax.ops import attention
+from dcjax.ops.platforms import plain_operations
 from dcjax.ops.precision import mixed_precision
 from dcjax.training.loop import begin
 from dcjax.training.step import compile_step, make_mesh
@@ -114,6 +116,22 @@ class Plain(Network):
     def __call__(self, rgb, sparse, *, train):
         features = jnp.tanh(self.layers[0](rgb))
         return Prediction(10 + self.layers[1](features)[..., 0], (), features)
+
+
+@pytest.mark.parametrize("plain", [False, True], ids=["this device's form", "a GPU's form"])
+def test_a_step_that_is_not_finite_changes_only_the_count(plain):
+    def divide(state, batch, key):
+        student = {"a": state.student["a"] + 1, "b": state.student["b"] / batch}
+        return state.replace(step=state.step + 1, student=student), {}
+
+    step = compile_step(types.SimpleNamespace(step=divide), make_mesh(1))
+    state = methods.State(np.int32(0), {"a": np.ones(2, "f4"), "b": np.ones(2, "f4")})
+    with plain_operations(plain):
+        for batch, skipped in ([2, 4], 0), ([1, 0], 1):
+            state, metrics = step(state, np.float32(batch), 0)
+            assert metrics["skipped"] == skipped
+            assert [x.tolist() for x in state.student.values()] == [[2, 2], [0.5, 0.25]]
+    assert state.step == 2
 
 
 def test_parts_and_rematerialisation_give_the_same_steps():

@@ -17,8 +17,8 @@ class TransformerLayer(nn.Module):
     heads: int
 
     @nn.compact
-    def __call__(self, x: Array, image: Array | None = None) -> Array:
-        """x and image are (N, L, C)."""
+    def __call__(self, x: Array, image: Array | None = None, count: int | None = None) -> Array:
+        """x and image are (N, L, C). Tokens after the first `count` are padding."""
         batch, length, width = x.shape
         normed = nn.LayerNorm()(x)
         context = normed if image is None else nn.LayerNorm()(image)
@@ -26,6 +26,6 @@ class TransformerLayer(nn.Module):
             dense(tokens, width, name=name).reshape(batch, length, self.heads, -1)
             for name, tokens in (("query", normed), ("key", context), ("value", normed))
         )
-        x += dense(attend(queries, keys, values).reshape(x.shape), width, name="out")
+        x += dense(attend(queries, keys, values, count).reshape(x.shape), width, name="out")
         hidden = nn.gelu(dense(nn.LayerNorm()(x), 4 * width, name="expand"))
         return x + dense(hidden, width, name="contract")

@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from dcjax.networks.attention import TransformerLayer
 from dcjax.networks.base import Tree
+from dcjax.ops.attention import pad_tokens
 from dcjax.ops.convolution import Conv
 from dcjax.ops.edges import steepness
 from dcjax.ops.precision import dense
@@ -73,11 +74,12 @@ class _Decoder(nn.Module):
         return depth_to_space(logits, cell)[..., 0]
 
 
-def _with_token(grid: Array, token: Array | None) -> Array:
+def _with_token(grid: Array, token: Array | None) -> tuple[Array, int]:
+    """The grid's tokens and any domain token as a padded sequence, and their true number."""
     tokens = grid.reshape(len(grid), -1, grid.shape[-1])
-    if token is None:
-        return tokens
-    return jnp.concatenate([tokens, jnp.broadcast_to(token, tokens[:, :1].shape)], 1)
+    if token is not None:
+        tokens = jnp.concatenate([tokens, jnp.broadcast_to(token, tokens[:, :1].shape)], 1)
+    return pad_tokens(tokens), tokens.shape[1]
 
 
 class DCPlugin(nn.Module):
@@ -117,19 +119,20 @@ class DCPlugin(nn.Module):
         start, shape = nn.initializers.normal(0.02), (2, self.width)
         self.tokens = self.param("tokens", start, shape) if self.has_token else (None, None)
 
-    def _image_branch(self, rgb: Array) -> list[Array]:
-        """The image's tokens x_0 to x_N of Eq. 9."""
-        outputs = [_with_token(self.image_mapping(_encode_image(rgb))[-1], self.tokens[0])]
+    def _image_branch(self, rgb: Array) -> tuple[list[Array], Array]:
+        """The image's tokens x_0 to x_N of Eq. 9, and the last token after each layer."""
+        x, count = _with_token(self.image_mapping(_encode_image(rgb))[-1], self.tokens[0])
+        outputs = [x]
         for layer in self.image_layers:
-            outputs.append(layer(outputs[-1]))
-        return outputs
+            outputs.append(layer(outputs[-1], count=count))
+        return outputs, jnp.stack([tokens[:, count - 1] for tokens in outputs[1:]], 1)
 
-    def _depth_branch(self, x: Array, image: list[Array]) -> Array:
+    def _depth_branch(self, x: Array, image: list[Array], count: int) -> Array:
         """Eq. 9: N layers that attend by the image, then N with long skips."""
         outputs, n = [x], self.layers
         for i, layer in enumerate(self.depth_layers, 1):
             x = outputs[-1] + outputs[2 * n - i] if i > n + 1 else outputs[-1]
-            outputs.append(layer(x, image[i - 1] if i <= n else None))
+            outputs.append(layer(x, image[i - 1] if i <= n else None, count))
         return outputs[-1]
 
     @nn.nowrap
@@ -140,7 +143,7 @@ class DCPlugin(nn.Module):
 
     def domain_tokens(self, rgb: Array) -> Array:
         """The domain-invariant token after each image layer (Eq. 19), (N, layers, width)."""
-        return _last_tokens(self._image_branch(rgb))
+        return self._image_branch(rgb)[1]
 
     def __call__(self, rgb: Array, sparse: Array, depth: Array) -> tuple[Array, Array | None]:
         """Takes rgb (N, H, W, 3) in 0..1, and the input and prediction as (N, H, W) metres.
@@ -155,20 +158,15 @@ class DCPlugin(nn.Module):
             planes += jnp.unstack(_encode_image(rgb), axis=-1)
         *levels, grid = self.depth_mapping(jnp.moveaxis(join_planes(planes), 0, -1))
 
-        x, tokens = _with_token(grid, self.tokens[1]), None
+        (x, count), tokens = _with_token(grid, self.tokens[1]), None
         if self.kind == "vit":
             for layer in self.depth_layers:
-                x = layer(x)
+                x = layer(x, count=count)
         elif not self._is_plain:
-            image = self._image_branch(rgb)
-            x = self._depth_branch(x, image)
-            tokens = _last_tokens(image) if self.has_token else None
+            image, tokens = self._image_branch(rgb)
+            x = self._depth_branch(x, image, count)
         grid = x[:, : grid.shape[1] * grid.shape[2]].reshape(grid.shape)
-        return self.decoder(grid, levels)[:, :height, :width], tokens
-
-
-def _last_tokens(image: list[Array]) -> Array:
-    return jnp.stack([tokens[:, -1] for tokens in image[1:]], 1)
+        return self.decoder(grid, levels)[:, :height, :width], tokens if self.has_token else None
 
 
 class Discriminator(nn.Module):

@@ -4,30 +4,39 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from dcjax.ops.precision import has_fused_attention
+from dcjax.ops.precision import has_fused_attention, mixed_precision
 from dcjax.ops.resampling import pad
 
 _QUERIES_AT_ONCE = 2048  # A KITTI frame's 1,673 tokens fit; larger images stay linear in memory.
 
 
 def _pad_length(x: Array, multiple: int) -> Array:
-    return pad(x, [(0, 0), (0, -x.shape[1] % multiple), (0, 0), (0, 0)])
+    return pad(x, [(0, 0), (0, -x.shape[1] % multiple), *[(0, 0)] * (x.ndim - 2)])
 
 
-def _fused(queries: Array, keys: Array, values: Array) -> Array:
+def pad_tokens(tokens: Array) -> Array:
+    """Pads tokens (N, L, C) as far as `attend` would, which spares its copies in every layer."""
+    return _pad_length(tokens, 2) if mixed_precision.value and has_fused_attention() else tokens
+
+
+def _fused(queries: Array, keys: Array, values: Array, count: int) -> Array:
     """cuDNN's kernel. Its gradient refuses odd lengths, so they are padded and the keys masked."""
-    # Padding queries stay unmasked, so that no softmax is empty; their results are cut off.
-    lengths = jnp.full(len(keys), keys.shape[1], jnp.int32) if keys.shape[1] % 2 else None
     q, k, v = (_pad_length(x, 2) for x in (queries, keys, values))
+    # Padding queries stay unmasked, so that no softmax is empty. Nothing reads their results.
+    lengths = jnp.full(len(k), count, jnp.int32) if count < k.shape[1] else None
     y = jax.nn.dot_product_attention(q, k, v, key_value_seq_lengths=lengths, implementation="cudnn")
     return y[:, : queries.shape[1]]
 
 
-def attend(queries: Array, keys: Array, values: Array) -> Array:
-    """Attention for each head (DCPlugin, Eqs. 6 and 8). All arrays are (N, L, heads, C)."""
+def attend(queries: Array, keys: Array, values: Array, count: int | None = None) -> Array:
+    """Attention for each head (DCPlugin, Eqs. 6 and 8). All arrays are (N, L, heads, C).
+
+    If `count` is given, only that many keys are real, and the rest come from `pad_tokens`.
+    """
     batch, length, heads, channels = queries.shape
     if queries.dtype == jnp.bfloat16 and channels in range(8, 129, 8) and has_fused_attention():
-        return _fused(queries, keys, values)
+        return _fused(queries, keys, values, count or keys.shape[1])
+    keys, values = keys[:, :count], values[:, :count]
     if length <= _QUERIES_AT_ONCE:
         return jax.nn.dot_product_attention(queries, keys, values)
     blocks = _pad_length(queries, _QUERIES_AT_ONCE)

@@ -1,5 +1,6 @@
 """Turns a stage's pure functions into compiled ones that run on all devices."""
 
+import functools
 import math
 from typing import Any
 
@@ -11,6 +12,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from dcjax.errors import InputError
 from dcjax.methods.stage import Batch, Metrics, Stage, State
+from dcjax.ops.platforms import by_platform
 from dcjax.ops.precision import mixed_precision
 from dcjax.runtime import compiler_options
 
@@ -37,10 +39,10 @@ def send(batch: Batch, mesh: Mesh) -> Batch:
     return jax.make_array_from_process_local_data(_split(mesh), batch)
 
 
-def _in_parts(
+def _in_microbatches(
     stage: Stage, parts: int, state: State, batch: Batch, key: Array
 ) -> tuple[State, Metrics]:
-    """One step as several on parts of the batch, for optimisers that wait for all of them."""
+    """Runs the step once for each microbatch; the optimisers update only after the last."""
 
     def part(current: State, inputs: tuple[Batch, Array]) -> tuple[State, Metrics]:
         examples, part_key = inputs
@@ -51,6 +53,26 @@ def _in_parts(
     batches = jax.tree.map(lambda x: x.reshape(-1, parts, *x.shape[1:]).swapaxes(0, 1), batch)
     new, metrics = lax.scan(part, state, (batches, jax.random.split(key, parts)))
     return new, jax.tree.map(jnp.mean, metrics)
+
+
+def _all_finite(tree: Any) -> Array:
+    """Whether every value is finite. Arrays of one shape share a reduction, and so a GPU kernel."""
+    by_shape: dict[tuple[int, ...], Any] = {}
+    for x in jax.tree.leaves(tree):
+        by_shape[x.shape] = by_shape.get(x.shape, True) & jnp.isfinite(x)
+    return jnp.stack([finite.all() for finite in by_shape.values()]).all()
+
+
+def _select(condition: Array, new: State, old: State) -> State:
+    """Returns `new` if the condition holds, and otherwise `old`.
+
+    On a GPU, a `where` joins the optimiser's kernels, while a `cond` waits for the host and copies
+    each array. On a CPU both run as fast, and `where` compiles four times as long.
+    """
+    return by_platform(
+        cpu=lambda: lax.cond(condition, lambda: new, lambda: old),
+        plain=lambda: jax.tree.map(functools.partial(jnp.where, condition), new, old),
+    )
 
 
 def compile_step(
@@ -66,13 +88,12 @@ def compile_step(
         key = jax.random.fold_in(jax.random.key(seed), earlier_steps + state.step)
         with mixed_precision(mixed):
             new, metrics = (
-                _in_parts(stage, parts, state, batch, key)
+                _in_microbatches(stage, parts, state, batch, key)
                 if parts > 1
                 else stage.step(state, batch, key)
             )
-        finite = jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves((new, metrics))]).all()
-        # A `where` for each leaf runs no faster on a CPU, and compiles four times as long.
-        kept = lax.cond(finite, lambda: new, lambda: state.replace(step=new.step))
+        finite = _all_finite((new, metrics))
+        kept = _select(finite, new, state.replace(step=new.step))
         return kept, metrics | {"skipped": 1.0 - finite}
 
     return jax.jit(

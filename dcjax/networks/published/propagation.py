@@ -18,28 +18,32 @@ _GRID = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x], np.
 def sampler(offsets: Array) -> Callable[[Array], Array]:
     """Prepares bilinear reads at each pixel plus its offsets (N, H, W, K, 2), given as (dy, dx).
 
-    The result maps an (N, H, W) image to (N, H, W, K), reading 0 outside. Corners and weights are
-    found once, however many images follow.
+    The result maps an (N, H, W) image to (N, H, W, K), reading 0 outside. Positions are found
+    once, however many images follow. Each read fetches its four corners with one index, because
+    a TPU's gathers and scatters take their time per index.
     """
     batch, height, width, *_ = offsets.shape
-
-    def corners(offset: Array, position: Array, size: int) -> list[tuple[Array, Array]]:
-        # Splitting the offset before adding the position keeps its fraction exact in wide images.
-        whole = jnp.floor(offset)
-        first, fraction = position + whole.astype(jnp.int32), offset - whole
-        return [
-            (jnp.clip(index, 0, size - 1), weight * ((index >= 0) & (index < size)))
-            for index, weight in ((first, 1 - fraction), (first + 1, fraction))
-        ]
-
-    rows = corners(offsets[..., 0], jnp.arange(height)[:, None, None], height)
-    columns = corners(offsets[..., 1], jnp.arange(width)[:, None], width)
-    taps = [(row * width + column, a * b) for row, a in rows for column, b in columns]
+    # Splitting the offset before adding the position keeps its fraction exact in wide images.
+    whole = jnp.floor(offsets)
+    (dy, dx), (down, across) = (
+        jnp.unstack(jnp.int32(whole), axis=-1),
+        jnp.unstack(offsets - whole, axis=-1),
+    )
+    # The image gets a border of two zeros, into which every read from further outside is moved.
+    row = jnp.clip(dy + jnp.arange(2, height + 2)[:, None, None], 0, height + 2)
+    column = jnp.clip(dx + jnp.arange(2, width + 2)[:, None], 0, width + 2)
+    index = row * (width + 3) + column
 
     def sample(image: Array) -> Array:
-        read = jax.vmap(lambda pixels, index: pixels.at[index].get(mode="promise_in_bounds"))
-        first, *rest = (weight * read(image.reshape(batch, -1), index) for index, weight in taps)
-        return sum(rest, first)
+        x = jnp.pad(image, [(0, 0), (2, 2), (2, 2)])
+        cells = jnp.stack([x[:, :-1, :-1], x[:, :-1, 1:], x[:, 1:, :-1], x[:, 1:, 1:]], -1)
+        read = jax.vmap(
+            lambda cells, index: cells.at[index].get(
+                mode="promise_in_bounds", wrap_negative_indices=False
+            )
+        )
+        a, b, c, d = jnp.unstack(read(cells.reshape(batch, -1, 4), index), axis=-1)
+        return (1 - down) * (a + across * (b - a)) + down * (c + across * (d - c))
 
     return sample
 
