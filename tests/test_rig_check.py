@@ -10,7 +10,7 @@ from helpers import STORED
 
 import dcjax
 from dcjax import InputError
-from dcjax.geometry.calibration import Calibration
+from dcjax.geometry.calibration import MIN_RANGE, Calibration
 from dcjax.geometry.projection import lift, pinhole
 from dcjax.geometry.rig_check import Declared
 from dcjax.io.rig_file import read_rig
@@ -214,3 +214,18 @@ def test_a_spot_in_a_distorted_image_ends_up_under_its_point(fisheye, width):
     u, v, z = camera.undistorted((200, 320), width).intrinsics @ point.ravel()
     middle = moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
     assert middle == pytest.approx((u / z, v / z), abs=0.2)
+
+
+def test_the_commands_flags_reach_the_check(cli, tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), np.zeros((*SIZE, 3), np.uint8))
+    np.r_[SCAN, SCAN[:9] * 0.01].tofile(tmp_path / "a.bin")
+    np.savetxt(tmp_path / "camera.txt", CAMERA)
+    np.savetxt(tmp_path / "transform.txt", np.linalg.inv(UPRIGHT @ turn(180, 0, 0)))
+    command = ["project", tmp_path / "a.png", tmp_path / "a.bin", "--out", tmp_path / "out"]
+    command += [f"--calibration={tmp_path / name}.txt" for name in ("camera", "transform")]
+    for flag in "--direction=camera_to_lidar", "--columns=x:f8,y:f8,z:f8", "--lidar-tilt=180":
+        with pytest.raises(SystemExit, match=flag.split("=")[0][2:]):
+            cli(*command)
+        command.append(flag)
+    assert f"9 points nearer than {MIN_RANGE} m" in cli(*command)
+    assert read_rig(tmp_path / "out").calibration.declared == Declared(lidar_tilt=180)
