@@ -10,11 +10,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from dcjax.data.source import Frame, FrameFiles, Source, spread_over  # noqa: F401
+from dcjax.data.source import Frame, FrameFiles, Source
 from dcjax.errors import InputError
 from dcjax.geometry.projection import move_points, resizing
 from dcjax.io.depth import read_depth
-from dcjax.io.files import list_files  # noqa: F401
 from dcjax.io.images import ImageSeries
 from dcjax.io.rig_file import RIG_FILE, RigFile
 from dcjax.io.settings import MissingSettingError
@@ -122,14 +121,6 @@ class FileSource(Source):
     @property
     def stores_points(self) -> bool:
         return bool(self.frames[0].sparse)
-
-    @property
-    def rig(self) -> RigFile | None:
-        return self.rig_file
-
-
-def rig_of(source: Source) -> RigFile | None:
-    return source.rig_file
 
 
 def pair(

@@ -189,10 +189,6 @@ def encode_array(array: np.ndarray, suffix: str) -> bytes:
     return buffer.getvalue()
 
 
-def encode_npy(array: np.ndarray) -> bytes:
-    return encode_array(array.astype(np.float32), ".npy")
-
-
 def _stored(depth: np.ndarray, encoding: str) -> tuple[np.ndarray, float]:
     """The numbers that would be stored, and the largest number that is a depth."""
     if encoding == "m":
