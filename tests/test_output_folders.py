@@ -196,6 +196,14 @@ def test_recordings_are_added_also_to_a_folder_of_version_0_3(old, tmp_path):
     assert dcjax.inspect(out)["frames"] == 5
 
 
+def test_a_rig_file_alone_is_not_replaced_unasked(tmp_path):
+    project(record(tmp_path), tmp_path / "frames")
+    (out := tmp_path / "out").mkdir()
+    shutil.copy(tmp_path / "frames/rig.json", out)
+    with pytest.raises(InputError, match="another calibration"):
+        project(tmp_path, out, OTHER)
+
+
 def test_results_of_version_0_3_are_replaced_only_on_request(tmp_path):
     project(record(tmp_path), frames := tmp_path / "frames")
     dcjax.complete_files(Flat(), frames, out=(out := tmp_path / "out"))

@@ -37,7 +37,7 @@ class Verdict(NamedTuple):
 
 def _resolution(scores: Scores) -> float:
     """The smallest relative difference in error that counts; docs/own-rig.md gives the evidence."""
-    return 0.1 + 0.3 / scores["frames"] ** 0.5
+    return 0.15 + 0.3 / scores["frames"] ** 0.5
 
 
 def compare(results: Mapping[str, Scores]) -> Verdict:

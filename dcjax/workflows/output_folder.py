@@ -150,7 +150,8 @@ def _plan(folder: Path, job: FrameJob[Any], overwrite: bool) -> tuple[dict[str, 
                 f"{folder / file}: dcjax has no record of writing this file, and will neither "
                 "replace it nor mix results with it; move it away, or choose another --out"
             )
-    if changed and frames:
+    unrecorded = not (folder / RECORD).exists() and any((folder / x).exists() for x in job.common)
+    if changed and (frames or unrecorded):
         conflict = f"{folder}: holds results of another {' and another '.join(changed)}"
         if others := frames.keys() - names:
             raise InputError(
