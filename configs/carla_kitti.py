@@ -1,4 +1,4 @@
-"""CARLA to KITTI with DCPlugin-U, as in section 4.2 of the paper.
+"""Adapts from CARLA to KITTI with DCPlugin-U, as in section 4.2 of the paper.
 
 python -m dcjax.main --config=configs/carla_kitti.py:fusionnet --config.data.source.root=CARLA \\
     --config.data.target.root=KITTI --config.data.eval.root=KITTI

@@ -1,4 +1,4 @@
-"""From a simulated car with 32 beams by day to one with 64 on a higher mount at dusk.
+"""Adapts from a simulated car with 32 beams by day to one with 64 on a higher mount at dusk.
 
 python -m dcjax.main --config=configs/quickstart.py
 """

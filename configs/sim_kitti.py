@@ -1,4 +1,4 @@
-"""The simulator to real KITTI frames, on a CPU and without a real label.
+"""Adapts from the simulator to real KITTI frames, on a CPU and without a real label.
 
 python -m dcjax.main --config=configs/sim_kitti.py --config.data.target.root=KITTI \\
     --config.data.eval.root=KITTI

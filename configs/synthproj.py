@@ -1,4 +1,4 @@
-"""The paper's baseline, SynthProj, with channel-wise style in place of its CycleGAN.
+"""DCPlugin's main baseline, SynthProj, with channel-wise style in place of its CycleGAN.
 
 python -m dcjax.main --config=configs/synthproj.py:fusionnet --config.data.source.root=CARLA \\
     --config.data.target.root=KITTI --config.data.eval.root=KITTI
@@ -14,7 +14,7 @@ def get_config(network: str = "fusionnet") -> ConfigDict:
     config.plugin.kind, config.loss = "none", "berhu"
     config.data.update(batch_size=4, flip=False)
     config.stage1.epochs, config.stage1.optimizer.schedule = 10, "constant"
-    # The examples of its 40,000 steps of 2 + 2, at the one batch size that a job has.
+    # SynthProj takes 40,000 steps of 2 + 2 examples. These see as many at our batch size of 4.
     config.stage2.update(
         method="synthproj", epochs=0, steps=20_000, supervised_weight=1.0, points_weight=1.0
     )

@@ -1,4 +1,4 @@
-"""Virtual KITTI to KITTI with DCPlugin-U, as in section 4.2 of the paper.
+"""Adapts from Virtual KITTI to KITTI with DCPlugin-U, as in section 4.2 of the paper.
 
 python -m dcjax.main --config=configs/vkitti_kitti.py:fusionnet --config.data.source.root=VKITTI \\
     --config.data.target.root=KITTI --config.data.eval.root=KITTI

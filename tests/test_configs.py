@@ -1,18 +1,25 @@
 """Settings, and the paper's configs."""
 
 import argparse
+import copy
 import dataclasses
+import json
+import re
 import runpy
 import shutil
 
 import jax
 import numpy as np
 import pytest
-from helpers import ROOT, records
+from helpers import ROOT, records, save, street
 
 import dcjax
 from dcjax import InputError
+from dcjax.cli.options import changed_config
 from dcjax.config import load_config
+from dcjax.config.checks import check_effects
+from dcjax.config.defaults import flatten
+from dcjax.config.identity import as_json
 from dcjax.config.loading import override
 from dcjax.networks import NETWORKS
 from dcjax.training.loop import begin
@@ -54,8 +61,8 @@ def roots(name, trees):
 @pytest.mark.parametrize(
     ("name", "switches"),
     [
-        *((name, "") for name in (*PAPER[:3], PAPER[4], "synthproj", "sim_kitti", "quickstart")),
-        *(pytest.param(name, "", marks=pytest.mark.slow) for name in PAPER[3::2]),
+        *((name, "") for name in (*PAPER[:2], "synthproj:msg_chn", "sim_kitti", "quickstart")),
+        *(pytest.param(name, "", marks=pytest.mark.slow) for name in PAPER[2:]),
         ("nyu_fewshot", "stage2.rounds=1"),
         ("kitti_supervised", ""),
         pytest.param("kitti_supervised:nlspn", "imagenet=", marks=pytest.mark.slow),
@@ -157,8 +164,53 @@ def test_epochs_on_the_command_line_replace_a_configs_steps():
         assert [phase.steps for phase in build_job(config).phases] == steps
 
 
+@pytest.mark.parametrize("method", ["supervised", "synthproj", "self_training"])
+def test_a_configs_own_settings_do_not_stop_a_change_of_method(method):
+    config = copy.deepcopy(load_config("quickstart"))
+    config.stage2.method = method
+    check_effects(config, {})
+    config.stage2.tolerance = 0.3
+    with pytest.raises(InputError, match=f"tolerance has no effect with {method}"):
+        check_effects(config, {})
+    check_effects(config, {"stage2": {"tolerance": 0.3}})  # A run that began so still resumes.
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "configs").glob("*.py")))
+def test_a_runs_stored_settings_make_the_same_config(name, tmp_path):
+    config = copy.deepcopy(load_config(name))
+    config.imagenet, config.stage2.method = "resnet.pth", "self_training"
+    config.stage2.student = NETWORKS["compact_tiny"]
+    (tmp_path / "config.json").write_text(json.dumps(as_json(config)))
+    stored = load_config(str(tmp_path / "config.json"))
+    check_effects(stored, {})
+    stored.inherited = config.inherited
+    assert flatten(stored) == flatten(config)
+    assert config.pretrained == "resnet.pth"
+
+
+def test_a_plain_folder_of_carla_frames_is_told_every_flag_at_once(trees, cli, tmp_path):
+    for index in range(2):
+        save(tmp_path / f"carla/rgb/{index}.png", street(index).rgb)
+        save(tmp_path / f"carla/depth/{index}.png", street(index).depth, "carla")
+    found = roots("carla_kitti", trees) | {"data.source.root": tmp_path / "carla"}
+    flags = [f"--config.{name}={root}" for name, root in found.items()]
+    with pytest.raises(SystemExit) as refusal:
+        cli("train", "carla_kitti:msg_chn", f"--workdir={tmp_path}/run", *flags)
+    assert not (tmp_path / "run").exists()
+    named = re.findall(r"--config\.[\w.]+=\S+", str(refusal.value).replace('"', ""))
+    assert "--config.data.source.encoding=carla" in named
+    named = [
+        re.sub("=[A-Z]+$", "=90", flag) for flag in named
+    ]  # The focal length is theirs to say.
+    job = build_job(changed_config("carla_kitti:msg_chn", flags + named))
+    source = job.batches(job.phases[0])[0]["source"]
+    assert source["sparse"].any()
+    assert 1 < np.median(source["depth"][source["depth"] > 0]) < 85
+
+
 def test_kitti_is_never_taken_for_the_synthetic_source(trees, tmp_path):
     config = load_config("vkitti_kitti")
+    config.data.crop = 32, 64
     config.data.target.root = config.data.eval.root = config.data.source.root = str(tmp_path)
     shutil.copytree(trees["kitti"], tmp_path, dirs_exist_ok=True)
     with pytest.raises(InputError, match=r"expected Virtual KITTI.*it holds kitti"):
@@ -184,10 +236,21 @@ def test_kitti_is_never_taken_for_the_synthetic_source(trees, tmp_path):
         (["smoke", "--config.data.target.root=nowhere"], "nowhere: no such folder"),
         (["smoke", "--seed=1"], r"--config\.NAME=VALUE"),
         (["smoke", "--config.data.source.sparsifier.max_range=9"], "does nothing without"),
+        (["smoke", "--config.stage2.rounds=3"], "rounds has no effect with co_training"),
+        (["fewshot_small", "--config.stage2.tolerance=0.1"], "tolerance has no effect with self_"),
+        (
+            ["sim_kitti", "--config.stage2.method=supervised", "--config.stage2.momentum=0.99"],
+            "momentum has no effect with supervised, as it is a setting of co_training",
+        ),
+        (["fewshot_small", "--config.stage1.plugin_optimizer.clip=1"], "clip has no effect"),
+        (["smoke", "--config.stage1.method=co_training"], "must be one of common_domain"),
+        (["smoke", "--config.freeze=encoder"], "no 'encoder', only adapter, backbone"),
+        (["smoke", "--config.pretrained=hub"], "pretrained .* has no effect"),
+        (["--workdir=run"], "holds no run to resume"),
         (["smoky"], "built-in ones are bundled, carla_kitti"),
         (["carla_kitti:nlspn"], "settings for fusionnet"),
         (["carla_kitti"], r"(?s)source\.root.*project-adapt.*target\.root.*cvlibs.*eval\.root"),
-        (["vkitti_kitti:guidenet"], r"source\.root.*vkitti_2\.0\.3_rgb\.tar"),
+        (["vkitti_kitti:guidenet"], r"(?s)source\.root.*vkitti_2\.0\.3_rgb\.tar"),
     ],
 )
 def test_mistakes_are_caught_before_any_work(arguments, message, cli, tmp_path, monkeypatch):

@@ -78,6 +78,7 @@ def test_a_model_folder_round_trips_and_is_checked(model, tmp_path):
     for change, message in (
         ({"format_version": 3}, "format version 3"),
         ({"network": {"class": "os.system", "options": {}}}, "pass it as"),
+        ({"preprocessing": {"rgb": "BGR"}}, "only supported preprocessing"),
         ({"network": None}, "a field is missing or wrong"),
     ):
         (tmp_path / "model.json").write_text(json.dumps(description | change))
@@ -85,9 +86,13 @@ def test_a_model_folder_round_trips_and_is_checked(model, tmp_path):
             dcjax.load(tmp_path)
 
 
-def test_importing_dcjax_does_not_start_jax(python):
-    code = "import sys, dcjax, dcjax.cli; dcjax.read_depth; print('jax' in sys.modules)"
-    assert finish(python("-c", code)).strip() == "False"
+def test_importing_dcjax_does_not_start_jax_and_a_model_needs_no_training_code(python):
+    code = "import sys, dcjax, dcjax.cli; dcjax.read_depth; print('jax' in sys.modules); "
+    code += (
+        "dcjax.load(); training = {'optax', 'grain', 'orbax', 'dcjax.methods', 'dcjax.config'}; "
+    )
+    code += "print(sorted(training & sys.modules.keys()))"
+    assert finish(python("-c", code)).split() == ["False", "[]"]
 
 
 def state_dict(name):

@@ -225,7 +225,7 @@ def test_corrupting_hidden_labels_changes_no_weight(finished, tmp_path, rng):
     assert weights(tmp_path / "b") != weights(finished[1])  # So the test can see a leak.
 
 
-@pytest.mark.parametrize("killed_before", [5, 6, 8])
+@pytest.mark.parametrize("killed_before", [5, pytest.param(6, marks=pytest.mark.slow), 8])
 def test_a_run_resumes_exactly_across_a_round(killed_before, finished, tmp_path):
     train_until_killed(few_shot(finished[0]), tmp_path, killed_before)
     dcjax.train(few_shot(finished[0]), tmp_path)
@@ -253,7 +253,7 @@ def test_a_folder_with_input_and_a_few_labels(tmp_path):
         (root / "depth" / f"0{index}.png").unlink()
     config = dcjax.config.load_config("fewshot_small")
     config.data.source.update(root=str(root), encoding="kitti")
-    config.data.few_shot.fraction = 1.0
+    config.data.few_shot.fraction, config.data.crop = 1.0, (32, 64)
     job = build_job(config)
     assert job.split == ("01", "03")
     assert [job.sources["target"][index].name for index in range(3)] == ["00", "02", "04"]

@@ -24,7 +24,10 @@ from helpers import (
 
 import dcjax
 from dcjax import InputError
+from dcjax.datasets.simulated import SimulatedSource
+from dcjax.evaluation.evaluate import evaluate
 from dcjax.training.logs import Log
+from dcjax.workflows.train import build_job
 
 
 def on_folders(root, **settings):
@@ -48,6 +51,7 @@ def test_the_smoke_job_from_the_command_line(python, cli, trees, tmp_path):
     assert "<b>" not in page
     assert "http" not in page
 
+    assert "Training on 1 x cpu in float32" in output
     terms = {line["stage"]: set(line) for line in records(workdir, "train")}
     assert terms["stage1"] > {"supervised", "confidence", "adversarial", "discriminator"}
     assert terms["stage2"] > {"supervised", "points", "pseudo", "total"}
@@ -58,19 +62,49 @@ def test_the_smoke_job_from_the_command_line(python, cli, trees, tmp_path):
     assert "AUSE" in cli("evaluate", workdir / "stages" / "stage1", trees["kitti"], *refine)
 
 
-def test_a_killed_run_resumes_exactly(finished, tmp_path):
-    train_until_killed(quick_config(), tmp_path, 6)
-    (tmp_path / "checkpoints" / "6.orbax-checkpoint-tmp").mkdir()
-    with (tmp_path / "metrics.jsonl").open("a") as log:
+def test_a_killed_run_resumes_exactly_under_any_path(finished, tmp_path):
+    workdir = tmp_path / "runs [v2] **" / "a?{b,c}[0]"
+    train_until_killed(quick_config(), workdir, 6)
+    (workdir / "checkpoints" / "6.orbax-checkpoint-tmp").mkdir()
+    with (workdir / "metrics.jsonl").open("a") as log:
         log.write('{"step": 9, "sta')
 
-    dcjax.train(quick_config(), tmp_path)
-    assert weights(tmp_path) == weights(finished)
-    assert (tmp_path / "metrics.jsonl").read_text() == (finished / "metrics.jsonl").read_text()
+    dcjax.train(quick_config(), workdir)
+    assert weights(workdir) == weights(finished)
+    for name in "metrics.jsonl", "results.json":
+        assert (workdir / name).read_text() == (finished / name).read_text()
+
+
+def test_a_resumed_run_scores_every_row_on_todays_labels(finished, tmp_path, monkeypatch):
+    frame, curves = SimulatedSource.__getitem__, []
+
+    def with_other_labels(self, index):
+        return (old := frame(self, index))._replace(depth=2 * old.label_map())
+
+    monkeypatch.setattr(SimulatedSource, "__getitem__", with_other_labels)
+    monkeypatch.setattr("dcjax.training.run.report", lambda *x, **_: curves.extend(x[2]) or "")
+    run = dcjax.train(quick_config(), workdir := shutil.copytree(finished, tmp_path / "run"))
+    frames = build_job(quick_config()).evaluation
+    for title, path in (
+        ("IP-Basic", "ip_basic"),
+        ("After Stage I", workdir / "stages/stage1"),
+        ("After Stage II", workdir),
+    ):
+        model = dcjax.load(path, network=quick_config().network)
+        rmse = evaluate(model.predict, frames).scores["rmse"]
+        assert run.results[title]["rmse"] == pytest.approx(rmse, rel=0.05 * (path == "ip_basic"))
+    earlier = json.loads((finished / "results.json").read_text())
+    assert all(run.results[title]["rmse"] > 2 * row["rmse"] for title, row in earlier.items())
+    shown = [line["rmse"] for line in curves if line["kind"] == "eval"]
+    assert shown == [row["rmse"] for row in run.results.values()]
 
 
 @pytest.mark.parametrize(
-    ("number", "ending"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)]
+    ("number", "ending"),
+    [
+        pytest.param(signal.SIGINT, KeyboardInterrupt, marks=pytest.mark.slow),
+        (signal.SIGTERM, SystemExit),
+    ],
 )
 def test_a_signal_saves_the_next_step(number, ending, finished, tmp_path, monkeypatch):
     write = Log.write
@@ -136,13 +170,19 @@ def test_two_processes_of_two_devices_equal_one_and_the_run_moves_to_one(
         np.testing.assert_allclose(model.complete(*street(0)[1:3]), expected, atol=2e-4)
 
 
-def test_stage_two_can_start_from_another_runs_stage_one(finished, tmp_path):
+def test_stage_two_starts_from_another_runs_stage_one_and_keeps_it(finished, tmp_path):
     settings = {
         "stage1.steps": 0,
         "stage1.epochs": 0,
-        "initial_model": str(finished / "stages/stage1"),
+        "initial_model": str(shutil.copytree(finished / "stages/stage1", tmp_path / "start")),
     }
+    train_until_killed(quick_config(**settings), tmp_path / "a", 4)
+    shutil.copytree(finished / "model", tmp_path / "start", dirs_exist_ok=True)
+    with pytest.raises(InputError, match="the initial weights' checksum was"):
+        dcjax.train(quick_config(**settings), tmp_path / "a")
+    shutil.rmtree(tmp_path / "start")  # The run has its own copy.
     run = dcjax.train(quick_config(**settings), tmp_path / "a")
+    settings["initial_model"] = str(finished / "stages/stage1")
     earlier = json.loads((finished / "results.json").read_text())
     assert list(run.results) == ["IP-Basic", "Initial model", "After Stage II"]
     assert run.results["Initial model"] == earlier["After Stage I"]

@@ -11,8 +11,8 @@ from ml_collections import ConfigDict
 from dcjax.config.defaults import ROLES
 from dcjax.config.loading import flatten
 from dcjax.config.own_code import digest
-from dcjax.config.stages import unread
-from dcjax.methods import Method
+from dcjax.config.stages import unread, values_of
+from dcjax.methods import METHODS, Method
 from dcjax.models.folder import FORMAT_VERSION, describe
 
 # Data and weights may move, as a run compares what these settings lead to.
@@ -31,6 +31,8 @@ def as_json(config: ConfigDict, version: int = FORMAT_VERSION) -> dict[str, Any]
 
     settings = config.to_dict()
     del settings["inherited"]
+    for stage in METHODS:
+        settings[stage] |= values_of(config, stage)
     for role in (settings["data"][name] for name in ROLES):
         role["frames"] = None if role["frames"] is None else {"class": "user.frames"}
     return json.loads(json.dumps(settings, default=described))
@@ -49,5 +51,6 @@ def identity(config: ConfigDict, version: int = FORMAT_VERSION) -> dict[str, Any
     python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
     for name, value in objects.items():
         if f"config.{name}.class" in found:
-            found[f"the checksum of the code of config.{name} ({python})"] = digest(value)
+            code = (value.build, value.needs) if isinstance(value, Method) else value
+            found[f"the checksum of the code of config.{name} ({python})"] = digest(code)
     return found

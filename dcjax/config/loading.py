@@ -21,7 +21,7 @@ from dcjax.models.folder import rebuild
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, beside it in a checkout.
 _SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-# A flag on the left switches off the config's value on the right, which would contradict it.
+# A flag for the setting on the left sets the one on the right to 0, which would override it.
 _RIVALS = {
     "stage1.epochs": "stage1.steps",
     "stage2.epochs": "stage2.steps",

@@ -18,7 +18,8 @@ from typing import Any
 import jax
 import numpy as np
 
-_LIBRARIES = {"dcjax", "jax", "jaxlib", "flax", "optax", "numpy", "scipy", *sys.stdlib_module_names}
+_LIBRARIES = {"dcjax", "jax", "jaxlib", "flax", "optax", "numpy", "scipy", "ml_collections"}
+_LIBRARIES |= sys.stdlib_module_names
 _PLAIN = bool | int | float | complex | str | bytes | None
 _FROM_FLAX = "name", "parent", "scope"
 
@@ -63,8 +64,10 @@ def _class(kind: type) -> list[Any]:
     return [(name, x) for name, x in members if name not in generated and is_written(name, x)]
 
 
-def _parts(value: Any) -> Any:
+def _parts(value: Any) -> list[Any]:
     """What decides how a value behaves, as a list of further values."""
+    if isinstance(value, list):
+        return value
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, set | frozenset):
@@ -105,9 +108,9 @@ def digest(root: Any) -> str:
         value = pending.pop()
         if isinstance(value, _PLAIN):
             total.update(repr(value).encode() + b",")
-        elif isinstance(value, tuple | list):
+        elif isinstance(value, tuple):
             pending += [*value, len(value)]
         elif id(value) not in seen:
             seen[id(value)] = value  # Keeping it alive keeps its id from being used again.
-            pending.append(_parts(value))
+            pending.append(tuple(_parts(value)))
     return total.hexdigest()[:8]

@@ -17,6 +17,12 @@ def method_of(config: ConfigDict, stage: str) -> Method | None:
     return choice if isinstance(choice, Method) else METHODS[stage].get(str(choice))
 
 
+def values_of(config: ConfigDict, stage: str) -> dict[str, Any]:
+    """The values of the chosen method's settings. One that the config lacks has its default."""
+    method, given = method_of(config, stage), config[stage].to_dict()
+    return {k: given.get(k, x.default) for k, x in (method.settings if method else {}).items()}
+
+
 def is_trained(stage: ConfigDict) -> bool:
     return bool(stage.steps or stage.epochs)
 

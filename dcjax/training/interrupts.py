@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, put off until the state can be saved: inside a step it is donated."""
+"""Defers Ctrl-C and SIGTERM until between steps, as a running step owns the state's buffers."""
 
 import contextlib
 import signal
@@ -10,7 +10,7 @@ import jax
 from dcjax.console import say
 from dcjax.training.hosts import from_each
 
-_ASK_EVERY = 5  # Steps. Asking other hosts drains the device's queue.
+_ASK_EVERY = 5  # Steps between polls of the other hosts, as each poll stalls the devices.
 
 
 class Interrupts:
@@ -40,7 +40,7 @@ class Interrupts:
 
 
 def leave(number: int, step: int) -> None:
-    """Ends as the signal would have, once `step` is saved."""
+    """Ends the process as the signal would have. The caller has saved `step`."""
     if number == signal.SIGINT:
         raise KeyboardInterrupt
     say(f"Terminated, with step {step} saved. Run the same command again to resume.")

@@ -50,7 +50,7 @@ class Start(NamedTuple):
 
 
 class Phase(NamedTuple):
-    """A stage, how long it runs, and what it is called in files (`name`) and in tables.
+    """A stage, its length, and what it is called in files (`name`) and in tables (`title`).
 
     `fresh` says that the stage begins with a new student.
     """

@@ -19,7 +19,7 @@ Record = dict[str, Any]
 
 
 class _Board:
-    """TensorBoard's events, written at once: `SummaryWriter`'s thread dies on a full disk."""
+    """Writes TensorBoard's events directly, as `SummaryWriter`'s thread dies on a full disk."""
 
     def __init__(self, folder: Path, resume_step: int) -> None:
         self._folder = folder

@@ -37,8 +37,8 @@ def make_optimizer(
     """An optimiser for a stage of `steps` steps. Weight decay follows PyTorch's Adam and AdamW.
 
     The schedule "steps" is FSLNKD's: the rate is multiplied by `drop` after 10, 15 and 20 of 25
-    epochs, or at the same shares of any other length. It steps once for the mean of `parts`
-    gradients.
+    epochs, or at the same shares of any other length. With `parts` microbatches, it
+    updates once, by the mean of their gradients.
     """
     warmup = min(warmup_steps, steps - 1)
     end = 0.0 if schedule == "cosine" else learning_rate

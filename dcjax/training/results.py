@@ -1,15 +1,17 @@
 """A run's tables, and the choice of the model that is its result."""
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from dcjax.console import say
+from dcjax.errors import InputError
 from dcjax.evaluation.metrics import Scores
 from dcjax.evaluation.proxy import choose_stage
 from dcjax.models.baselines import BASELINES
-from dcjax.models.folder import DESCRIPTION, load_trained
+from dcjax.models.folder import load_trained
 from dcjax.models.model import TrainedModel
 from dcjax.training.job import INITIAL, Job
 from dcjax.training.logs import Record
@@ -49,8 +51,11 @@ def conclude(job: Job, workdir: Path, scored: Table, last: TrainedModel) -> tupl
             return last
         if stage == INITIAL:
             return None if job.start.is_lost else job.initial_model()
-        folder = workdir / "stages" / stage
-        return load_trained(folder, networks[stage]) if (folder / DESCRIPTION).is_file() else None
+        for folder in workdir / "stages" / stage, workdir / "model":  # Either may be deleted.
+            with contextlib.suppress(InputError):
+                if (model := load_trained(folder, networks[stage])).origin["stage"] == stage:
+                    return model
+        return None
 
     table: Table = {}
     for stage in titles if job.scored else ():
@@ -59,7 +64,7 @@ def conclude(job: Job, workdir: Path, scored: Table, last: TrainedModel) -> tupl
         elif model := model_of(stage):
             table[stage] = job.score(model.predict)
         else:
-            say(f'The row "{titles[stage]}" is left out, as the run no longer has those weights.')
+            say(f'The row "{titles[stage]}" is left out, as its weights are missing or damaged.')
     results, proxy = (
         {stage: row[kind] for stage, row in table.items() if kind in row}
         for kind in ("eval", "proxy")

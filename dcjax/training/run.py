@@ -10,7 +10,7 @@ from dcjax.console import say
 from dcjax.data.source import spread_over
 from dcjax.errors import InputError
 from dcjax.evaluation.report import report
-from dcjax.io.files import clear_partials, write_atomically, write_json
+from dcjax.io.files import write_atomically, write_json
 from dcjax.models.baselines import BASELINES
 from dcjax.models.folder import RUN_RECORD, save_model
 from dcjax.training import run_folder
@@ -90,7 +90,6 @@ def run_job(
     with contextlib.ExitStack() as stack:
         if is_first():
             stack.enter_context(run_folder.claim(workdir, earlier, record, job.start))
-            clear_partials(workdir, below=True)
             write_json(workdir / run_folder.SETTINGS, config)
             if job.split:
                 write_json(workdir / "split.json", {"labelled": job.split})
@@ -111,6 +110,8 @@ def run_job(
         write_json(workdir / "results.json", run.results)
         if run.proxy:
             write_json(workdir / "proxy.json", {"verdict": run.verdict, "scores": run.proxy})
+        else:  # An earlier release may have left one.
+            (workdir / "proxy.json").unlink(missing_ok=True)
         records = comparable(job, log.records, table)
         _write_report(job, workdir, run, records, details | {"config": config})
     return run

@@ -9,10 +9,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import filelock
-
 from dcjax.errors import InputError
-from dcjax.io.files import read_versioned_json, write_json, writing
+from dcjax.io.files import clear_partials, locked, read_versioned_json, write_json
 from dcjax.models.folder import RUN_RECORD, read_variables, write_variables
 from dcjax.runtime import describe_devices
 from dcjax.training.job import Start
@@ -118,14 +116,10 @@ def claim(
     workdir: Path, earlier: StoredRun | None, record: Mapping[str, Any], start: Start
 ) -> Iterator[None]:
     """Locks the folder for one process, and stores `record` and `start` in it."""
-    lock = filelock.FileLock(workdir / _LOCK, blocking=False)
-    with writing(workdir):
-        workdir.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(filelock.Timeout):
-            lock.acquire()
-    try:
-        if not lock.is_locked or (read_run(workdir) and not earlier):
-            raise InputError(f"{workdir}: another process is training here")
+    with locked(workdir, workdir / _LOCK):
+        if read_run(workdir) and not earlier:
+            raise InputError(f"{workdir}: another process has begun a run here meanwhile")
+        clear_partials(workdir, below=True)
         if earlier:  # A resumed run keeps the versions that it began with.
             identity = earlier.record["identity"] | record["identity"]
             record = earlier.record | {"frames": record["frames"], "identity": identity}
@@ -138,5 +132,3 @@ def claim(
         elif not (earlier and (workdir / _INITIAL).is_file()):
             write_variables(workdir / _INITIAL, start.variables)
         yield
-    finally:
-        lock.release()

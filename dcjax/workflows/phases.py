@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from dcjax.config.stages import is_trained, method_of
+from dcjax.config.stages import is_trained, method_of, values_of
 from dcjax.errors import InputError
 from dcjax.methods import METHODS, Context, Method, Needs, SourceTask
 from dcjax.networks import DCPlugin
@@ -29,8 +29,7 @@ def choose_methods(config: ConfigDict, plugin: DCPlugin | None) -> dict[str, Cho
     for stage in METHODS:
         if not (is_trained(config[stage]) and (method := method_of(config, stage))):
             continue
-        given = config[stage].to_dict()
-        values = {name: given.get(name, x.default) for name, x in method.settings.items()}
+        values = values_of(config, stage)
         needs = method.needs(values, plugin) if callable(method.needs) else method.needs
         if needs.plugin and not plugin:
             way_out = ", or set config.stage2.confidence to uniform" * ("confidence" in values)

@@ -84,7 +84,10 @@ def find_start(
             if (start := read(path)).checksum() == earlier.record["identity"].get(CHECKSUM):
                 return start
     origin = earlier.record.get("start", _BUNDLED_IN_VERSION_1)
-    return Start({}, origin["step"], origin["epoch"], is_lost=True)
+    variables = {}
+    if config.pretrained and student and student != network:
+        variables["student"] = student.pretrained_variables(config.pretrained)
+    return Start(variables, origin["step"], origin["epoch"], is_lost=True)
 
 
 def check_frozen(network: Network, freeze: tuple[str, ...], start: Start, part: str) -> None:

@@ -20,7 +20,7 @@ from dcjax.ops.style import unit_rgb
 
 
 def adversarial_losses(discriminator: Tree, source: Array, target: Array) -> tuple[Array, Array]:
-    """The two sides of the game over domain-invariant tokens (N, layers, width).
+    """The adversarial losses on the domain-invariant tokens (N, layers, width) of each domain.
 
     Returns:
         Eq. 19, which moves only the target's tokens, towards "source"; and the discriminator's

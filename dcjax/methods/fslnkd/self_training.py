@@ -114,7 +114,7 @@ class SelfTraining:
         return jnp.where(kept, depth, 0), features
 
     def disturb(self, inputs: Inputs, key: Array) -> tuple[Inputs, Array]:
-        """The student's version of some inputs, and the points that are withheld from it."""
+        """Adds the student's noise to its inputs. Also returns the points that it withholds."""
         (rgb, sparse), (points_key, noise_key) = inputs, jax.random.split(key)
         withheld = jnp.zeros_like(sparse)
         if self.withhold:
