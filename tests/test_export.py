@@ -2,6 +2,7 @@
 
 import json
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ import dcjax
 from dcjax import InputError
 from dcjax.models.folder import save_model, variable_shapes
 from dcjax.models.model import TrainedModel
-from dcjax.networks import NETWORKS, DCPlugin
+from dcjax.networks import NETWORKS, DCPlugin, Network, Prediction
 
 
 def random_model(network, plugin=None):
@@ -62,6 +63,21 @@ def test_an_exported_file_gives_the_same_result(suffix, trees, model, cli, tmp_p
 @pytest.mark.parametrize("network", {type(n): name for name, n in NETWORKS.items()}.values())
 def test_every_network_converts_to_onnx(network, tmp_path):
     assert dcjax.export(random_model(network), tmp_path / "a.onnx", (38, 70)).depth < 1e-4
+
+
+@pytest.mark.slow
+def test_a_network_of_ones_own_with_flax_layers_converts_to_onnx(tmp_path):
+    class Pooling(Network):
+        @nn.compact
+        def __call__(self, rgb, sparse, *, train):
+            x = nn.max_pool(nn.Conv(4, (3, 3))(rgb), (3, 3), (2, 2), "SAME")
+            x = nn.ConvTranspose(1, (3, 3), (2, 2))(nn.relu(x))
+            return Prediction(50 + x[..., 0], (), x)
+
+    model = TrainedModel(
+        Pooling(), None, {"network": Pooling().random_variables(jax.random.key(0))}
+    )
+    assert dcjax.export(model, tmp_path / "a.onnx", (40, 80)).depth < 1e-4
 
 
 def test_an_export_that_differs_is_not_written(model, tmp_path, monkeypatch):

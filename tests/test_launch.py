@@ -87,5 +87,6 @@ def test_several_gpu_processes_use_no_compilation_cache(machine):
 def test_the_check_for_accelerators_names_files_that_exist():
     words = shlex.split(dry_run("gpu_check.sh", "out").stdout)
     files = [word for word in words if word.endswith(".py")]
-    assert len(files) > 5
+    files = [file.removeprefix("--config=") for file in files]
+    assert len(files) > 6
     assert all((ROOT / file).is_file() for file in files)

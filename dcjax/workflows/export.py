@@ -43,6 +43,23 @@ def _stablehlo(model: TrainedModel, shapes: Sequence[jax.ShapeDtypeStruct]) -> E
     return bytes(content), exporting.deserialize(content).call
 
 
+def _mend_max_pools(graph: Any) -> None:
+    """Rewrites what jax2onnx makes of `nn.max_pool` in a user's network, so that runtimes take it.
+
+    It adds two axes and pools over N, H, W and C, but onnxruntime pools over three axes at most.
+    """
+    producers = {node.output[0]: node for node in graph.node}
+    for squeeze in (node for node in graph.node if node.op_type == "Squeeze"):
+        pool = producers.get(squeeze.input[0])
+        window = {a.name: a.ints for a in pool.attribute} if pool else {}
+        if pool and pool.op_type == "MaxPool" and len(window["kernel_shape"]) == 4:
+            outer = producers[producers[pool.input[0]].input[0]]
+            pool.input[0], squeeze.input[1] = outer.output[0], outer.input[1]
+            for values in window.values():
+                del values[::4]  # Those of N; the padding lists it twice.
+            del graph.value_info[:]
+
+
 def _onnx(model: TrainedModel, shapes: Sequence[jax.ShapeDtypeStruct]) -> Exported:
     with needs_extra("onnx", "Exporting to ONNX"):
         import onnxruntime
@@ -52,9 +69,9 @@ def _onnx(model: TrainedModel, shapes: Sequence[jax.ShapeDtypeStruct]) -> Export
     # While it traces, jax2onnx swaps jax.numpy for stand-ins that lack options which we use.
     with plain_operations(True):
         traced = jaxpr_as_fun(jax.make_jaxpr(model.trace)(*shapes))
-    content = to_onnx(
-        lambda rgb, sparse: traced(rgb, sparse), list(shapes), model_name="dcjax", **names
-    ).SerializeToString()
+    converted = to_onnx(lambda x, y: traced(x, y), list(shapes), model_name="dcjax", **names)
+    _mend_max_pools(converted.graph)
+    content = converted.SerializeToString()
     onnxruntime.set_default_logger_severity(3)  # It warns of every constant that it tidies away.
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     return content, lambda rgb, sparse: session.run(None, {"rgb": rgb, "sparse": sparse})
