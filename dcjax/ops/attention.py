@@ -15,8 +15,11 @@ def _pad_length(x: Array, multiple: int) -> Array:
 
 
 def pad_tokens(tokens: Array) -> Array:
-    """Pads tokens (N, L, C) as far as `attend` would, which spares its copies in every layer."""
-    return _pad_length(tokens, 2) if mixed_precision.value and has_fused_attention() else tokens
+    """Pads tokens (N, L, C) to a length that cuDNN and cuBLAS take, if they will be used.
+
+    Otherwise every layer would make padded copies: for attention, and for each matrix product.
+    """
+    return _pad_length(tokens, 8) if mixed_precision.value and has_fused_attention() else tokens
 
 
 def _fused(queries: Array, keys: Array, values: Array, count: int) -> Array:
