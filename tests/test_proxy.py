@@ -113,8 +113,8 @@ def test_on_32_lines_without_a_rig_the_proxy_orders_as_true_depth_does():
         {name: evaluate(BASELINES[name].predict, source).scores for name in ("ip_basic", "linear")}
         for source in (frames, ProxySource(frames))
     )
-    for scores in (true, proxy):
-        assert all(scores["linear"][key] < scores["ip_basic"][key] for key in ("rmse", "mae"))
+    assert compare(proxy).better == "linear"
+    assert all(true["linear"][key] < true["ip_basic"][key] for key in ("rmse", "mae"))
 
 
 @pytest.mark.parametrize("name", LIDARS)

@@ -47,6 +47,7 @@ def test_times_in_names(names, unit, expected):
         ("{t}.55000000", "", "several ways"),
         ("{t}_50000000", "", "several ways"),
         ("{t}_001 {t}_002 {t}_003", "", "several ways"),
+        ("{t}_000010 {t}_000020 {t}_000030 {t}_000040", "", "several ways"),
         ("000010 000020", "", "give the time unit"),
         ("left", "s", "no number"),
         ("10_500 20_700", "ms", "several numbers"),

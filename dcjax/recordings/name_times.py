@@ -68,8 +68,11 @@ def _places(separator: str, fields: Sequence[str], unit: str) -> int:
             return 0
         if trailing and not even and widest in (3, 6, 9):
             return widest
-    elif not unit and widest in (3, 6, 9) and (even or not leading) and not _counts_up(fields):
-        return widest
+    elif not unit and widest in (3, 6, 9) and (even or not leading):
+        # Frame numbers count up, or at least stay small, where parts of a second would spread.
+        stay_small = len({*fields}) > 3 and all(field[0] == "0" for field in fields)
+        if not (stay_small or _counts_up(fields)):
+            return widest
     if not unit:
         example = separator + min(fields, key=len)
         raise InputError(

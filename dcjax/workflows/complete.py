@@ -98,7 +98,7 @@ def _file_suffix(out: StrPath) -> str:
 
 def _model_checksum(model: Model) -> str:
     """Changes with a model's weights and settings, and with the code of its network."""
-    fields = dataclasses.fields(model) if dataclasses.is_dataclass(model) else ()
+    fields = dataclasses.fields(model) if "__dataclass_fields__" in vars(type(model)) else ()
     state = {field.name: getattr(model, field.name) for field in fields} or vars(model)
     values: list[Any] = [type(model).__name__]
     for leaf in jax.tree.leaves(state):
@@ -226,7 +226,9 @@ def complete_files(
         return Outcome(1 - len(failures), failures)
 
     origin = {
-        "release": importlib.metadata.version("dcjax"),
+        "release": max(
+            (d.version for d in importlib.metadata.distributions(name="dcjax")), default=""
+        ),
         "model": _model_checksum(model),
         "encoding": encoding,
         "choice of outputs": sorted({*outputs}),
