@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 from helpers import make_rig, quick_config, weights
+from scipy.ndimage import distance_transform_edt
 
 import dcjax
 from dcjax import InputError
@@ -18,7 +19,6 @@ from dcjax.geometry.line_tracing import find_layout
 from dcjax.geometry.projection import pinhole, project
 from dcjax.geometry.scan_lines import Lidar, find_beams, find_ground, remove_see_through
 from dcjax.io.rig_file import RigFile
-from dcjax.models.baselines import BASELINES
 from dcjax.simulator.lidar import LIDARS, pulse_directions
 from dcjax.workflows.matching import match_sensors
 
@@ -107,14 +107,27 @@ def test_single_points_are_withheld_only_where_they_are_a_fair_test(rng):
             ProxySource(Maps(unfair)).checked()
 
 
-def test_on_32_lines_without_a_rig_the_proxy_orders_as_true_depth_does():
-    frames = SimulatedSource(make_rig((176, 400), focal=480.0), 4)
-    true, proxy = (
-        {name: evaluate(BASELINES[name].predict, source).scores for name in ("ip_basic", "linear")}
-        for source in (frames, ProxySource(frames))
-    )
-    assert compare(proxy).better == "linear"
-    assert all(true["linear"][key] < true["ip_basic"][key] for key in ("rmse", "mae"))
+def test_on_lines_the_proxy_orders_as_true_depth_does_where_single_points_would_not(rng):
+    def nearest(frame):
+        index = distance_transform_edt(frame.sparse == 0, return_indices=True)[1]
+        return frame.sparse[tuple(index)], None
+
+    def by_column(frame):
+        rows = np.arange(len(frame.sparse))
+        return np.transpose([np.interp(rows, rows[x > 0], x[x > 0]) for x in frame.sparse.T]), None
+
+    def better(frames):
+        return compare(
+            {f.__name__: evaluate(f, frames).scores for f in (nearest, by_column)}
+        ).better
+
+    row, _ = np.indices((129, 60))
+    road = np.float32(900 / (row + 30))
+    frames = Maps(road * (row % 4 == 0))
+    frame, single = frames[0], rng.random(road.shape) < 0.1
+    assert better([frame._replace(depth=road)]) == better(ProxySource(frames)) == "by_column"
+    singly = frame._replace(sparse=frame.sparse * ~single, depth=frame.sparse * single)
+    assert better([singly]) == "nearest"
 
 
 @pytest.mark.parametrize("name", LIDARS)
