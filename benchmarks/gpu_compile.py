@@ -110,7 +110,7 @@ def compile_program(name: str, count: int, settings: list[str], dump: Path | Non
     counts = kinds["fusion"], kinds["custom-call"], kinds["copy"], collectives
     return [
         str(batch),
-        f"{memory / 1e9:.2f}",
+        f"{memory / 1e9:.2f}" + "!" * (memory > h100.USABLE_BYTES),
         *map(str, counts),
         f"{time.perf_counter() - start:.0f}",
     ]
@@ -126,7 +126,7 @@ def main() -> None:
     if unknown := [part for part in options.programs if not any(part in name for name in known)]:
         parser.error(f"no program matches {unknown[0]!r}; there are {', '.join(known)}")
 
-    print_row("Memory is for each device.", *_HEADINGS)
+    print_row("Memory is per device; ! is more than JAX takes.", *_HEADINGS)
     failed = []
     for name in (name for name in known if any(part in name for part in options.programs)):
         for count in options.devices if name in STEPS else [1]:  # A frame uses one device.

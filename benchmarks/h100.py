@@ -35,6 +35,7 @@ _LIMITS = {
     "driver_version": '"13.0.0"',
     "dnn_version": '"9.10.0"',
 }
+USABLE_BYTES = 0.75 * _LIMITS["device_memory_size"]  # What JAX takes by default.
 _DESCRIPTION = (
     f"gpu_device_info {{{' '.join(f'{name}: {value}' for name, value in _LIMITS.items())}}} "
     'platform_name: "CUDA" device_description_str: "H100" dnn_version_info {major: 9 minor: 10}'

@@ -4,7 +4,7 @@ python benchmarks/networks.py [--networks ...] [--jobs ...] [--peers FILE] [--co
 
 FILE has a function for each network, of its name, that makes a `torch.nn.Module`. That takes rgb
 (N, 3, H, W) in 0..1 and sparse (N, 1, H, W) metres, and returns depth (N, 1, H, W). The bundled
-model is held against `fusionnet`.
+model is compared with `fusionnet`.
 """
 
 import argparse

@@ -116,6 +116,7 @@ class Conv(nn.Module):
 
     Either kernel is PyTorch's weight with its axes permuted by (2, 3, 1, 0). With `sets` above 1,
     the kernel's output i belongs to set i % sets, and the result lists the channels set by set.
+    A layer whose few outputs are no depth can waive float32 in mixed precision with `exact=False`.
     """
 
     features: int
@@ -127,6 +128,7 @@ class Conv(nn.Module):
     sets: int = 1
     kernel_init: Callable[..., Array] = nn.initializers.he_uniform()
     bias_init: Callable[..., Array] = nn.initializers.zeros
+    exact: bool = True
 
     def _by_set(self, weights: Array) -> Array:
         assert self.sets == 1 or not self.transposed
@@ -140,7 +142,8 @@ class Conv(nn.Module):
         shape = *self.size, *(channels[::-1] if self.transposed else channels)
         kernel = self._by_set(self.param("kernel", self.kernel_init, shape))
         apply = convolve_transposed if self.transposed else convolve
-        dtype, window = layer_dtype(*channels), Window(self.size, self.stride, self.dilation)
+        dtype = layer_dtype(*channels) if self.exact else layer_dtype(x.shape[-1])
+        window = Window(self.size, self.stride, self.dilation)
         y = apply(x.astype(dtype), kernel.astype(dtype), window)
         if self.use_bias:
             y += self._by_set(self.param("bias", self.bias_init, (self.features,))).astype(dtype)

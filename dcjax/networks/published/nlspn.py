@@ -15,6 +15,7 @@ from dcjax.networks.published.propagation import Propagation
 from dcjax.networks.published.resnet import ResNetStage
 from dcjax.ops.convolution import TORCH_KERNEL_INIT, Conv
 from dcjax.ops.normalisation import batch_norm
+from dcjax.ops.precision import layer_dtype
 
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
@@ -32,14 +33,14 @@ def _join(x: Array, skip: Array) -> Array:
     return jnp.concatenate([x[:, : skip.shape[1], : skip.shape[2]], skip], -1)
 
 
-def _biased(x: Array, features: int, name: str) -> Array:
+def _biased(x: Array, features: int, name: str, exact: bool = True) -> Array:
     """A convolution with PyTorch's initial weights and bias."""
     bound = (9 * x.shape[-1]) ** -0.5
 
     def bias_init(key: Array, shape: tuple[int]) -> Array:
         return jax.random.uniform(key, shape, minval=-bound, maxval=bound)
 
-    return _conv(features, bias_init=bias_init, name=f"{name}.0")(x)
+    return _conv(features, bias_init=bias_init, exact=exact, name=f"{name}.0")(x)
 
 
 class Nlspn(Network):
@@ -68,7 +69,8 @@ class Nlspn(Network):
 
         colour = _biased((rgb - _MEAN) / _DEVIATION, 48, "conv1_rgb")
         stem = _leaky(_join(colour, _biased(sparse[..., None], 16, "conv1_dep")))
-        x, skips = stem, []
+        # In mixed precision, only the head that gives depth reads the stem in float32.
+        x, skips = stem.astype(layer_dtype(stem.shape[-1])), []
         for level, blocks in enumerate(_BLOCKS[self.resnet]):
             name, stride = f"conv{level + 2}", 2 if level else 1
             skips.append(
@@ -78,13 +80,12 @@ class Nlspn(Network):
         for number, features in ((5, 256), (4, 128), (3, 64), (2, 64)):
             x = _join(layer(x, features, f"dec{number}", 2, up=True), skips.pop())
 
-        def head(name: str, hidden: int, outputs: int) -> Array:
-            return _biased(_join(layer(x, hidden, f"{name}_dec1"), stem), outputs, f"{name}_dec0")
+        def head(name: str, hidden: int, outputs: int, exact: bool = False) -> Array:
+            both = _join(layer(x, hidden, f"{name}_dec1"), stem)
+            return jnp.float32(_biased(both, outputs, f"{name}_dec0", exact))
 
-        initial, confidence = (
-            _leaky(head("id", 64, 1))[..., 0],
-            nn.sigmoid(head("cf", 32, 1))[..., 0],
-        )
+        initial = _leaky(head("id", 64, 1, exact=True))[..., 0]
+        confidence = nn.sigmoid(head("cf", 32, 1))[..., 0]
         propagate = Propagation(self.legacy, self.preserve_input, name="prop_layer")
         depth = propagate(initial, head("gd", 64, 8), confidence, sparse)
         return Prediction(nn.relu(depth), (initial, confidence), x)
