@@ -12,8 +12,10 @@ from helpers import STORED, quick_config, same
 import dcjax
 from dcjax import InputError
 from dcjax.datasets.registry import open_data
+from dcjax.methods import State
 from dcjax.models.folder import load_trained
 from dcjax.networks import Cascade
+from dcjax.training.loop import begin
 from dcjax.training.run_folder import read_run
 from dcjax.workflows.train import build_job
 
@@ -65,7 +67,12 @@ def test_a_run_from_another_releases_bundled_model_resumes_by_its_stored_setting
         then.origin[key] for key in ("step", "epoch")
     ]
     assert json.loads((workdir / "run.json").read_text())["format_version"] == 2
-    assert build_job(stored_job(), read_run(workdir)).start.is_lost
+
+    # A later round of self-training would have started from the lost weights.
+    config = stored_job(**{"stage2.method": "self_training"})
+    job, student = build_job(config, read_run(workdir)), now.variables["network"]
+    state = jax.jit(lambda x: begin(job, 1, State(4, x), {}, 0))(student)
+    assert same((state.student, state.teacher), (student, student))
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
@@ -54,7 +55,9 @@ def begin(job: Job, index: int, state: State | None, initial: Tree, seed: int) -
         state = initial_state(job.task.network, network_key, job.task.freeze).replace(plugin=plugin)
         state = _with_weights(state, initial.get("network", {}))
     phase = job.phases[index]
-    student = state.student if job.inherits(phase) else initial.get("student", {})
+    student = initial.get("student", {})
+    if job.inherits(phase):  # A copy, as a step donates the student's and the teacher's buffers.
+        student = jax.tree.map(jnp.copy, state.student)
     state = phase.stage.init(state, jax.random.fold_in(key, index))
     return _with_weights(state, student) if phase.fresh else state
 

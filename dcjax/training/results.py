@@ -78,7 +78,7 @@ def comparable(job: Job, records: Sequence[Record], table: Table) -> list[Record
     """The log for the report's curves. If its scores are not the table's, those replace them."""
     ends: Mapping[str, int] = {job.baseline: 0, INITIAL: 0} | job.ends
     logged = {(line["step"], line["stage"], line["kind"]): line for line in records}
-    fresh = {
+    fresh: dict[tuple, Record] = {
         (ends[stage], stage, kind): {"step": ends[stage], "stage": stage, "kind": kind, **scores}
         for stage, row in table.items()
         for kind, scores in row.items()

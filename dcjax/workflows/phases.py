@@ -25,7 +25,7 @@ class Choice(NamedTuple):
 
 def choose_methods(config: ConfigDict, plugin: DCPlugin | None) -> dict[str, Choice]:
     """The method of each stage that has steps. Refuses one whose needs the config cannot meet."""
-    choices = {}
+    choices: dict[str, Choice] = {}
     for stage in METHODS:
         if not (is_trained(config[stage]) and (method := method_of(config, stage))):
             continue
