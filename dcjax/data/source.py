@@ -127,6 +127,11 @@ class Source(abc.ABC):
         return None
 
     @property
+    def camera_rigs(self) -> Mapping[str, RigFile | None]:
+        """If the frames are of several cameras, each camera's `rig_file` by its name."""
+        return {}
+
+    @property
     def stores_points(self) -> bool:
         """Whether the sparse depth is read as it was stored, rather than simulated or drawn."""
         return False
@@ -159,3 +164,7 @@ class DerivedSource(Source):
     @property
     def rig_file(self) -> RigFile | None:
         return self.source.rig_file
+
+    @property
+    def camera_rigs(self) -> Mapping[str, RigFile | None]:
+        return self.source.camera_rigs

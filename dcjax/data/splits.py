@@ -16,9 +16,19 @@ _CAMERA = re.compile(r"/(image_0[23]|Camera_[01])(?=/)|_image_0[23]$|/(Central|R
 _COUNTER = re.compile(r"(?<![A-Za-z\d])\d+([._:T -]\d+)*\D*$|\d+\D*$")
 
 
+def with_camera(camera: str, name: str) -> str:
+    """A frame's name among those of several cameras. No name that comes from a path has "//"."""
+    return f"{camera}//{name}"
+
+
+def camera_of(name: str) -> str:
+    """The camera that `with_camera` put in a frame's name, or ""."""
+    return name.rpartition("//")[0]
+
+
 def instant(name: str) -> str:
-    """A frame's name without its camera. In a stereo pair, either label reveals the other."""
-    return _CAMERA.sub("", name)
+    """A frame's name without its camera. Where views overlap, either label reveals the other."""
+    return _CAMERA.sub("", name.rpartition("//")[2])
 
 
 def sequence(name: str) -> str:
@@ -30,7 +40,7 @@ def recordings(names: Sequence[str]) -> list[str]:
     """Each frame's recording: its folder, or else its name's start (drive7_ of drive7_0031)."""
     starts = [_COUNTER.sub("", instant(name), count=1) for name in names]
     # If hardly any frames start alike, their names say nothing of recordings.
-    telling = 3 * len(set(starts)) <= len(names)
+    telling = 3 * len(set(starts)) <= len(set(map(instant, names)))
     return [sequence(name) or start * telling for name, start in zip(names, starts, strict=True)]
 
 
@@ -38,7 +48,8 @@ def held_out(names: Sequence[str], share: float) -> tuple[list[int], list[int]]:
     """The positions of the frames to train on, and of about `share` of them to score.
 
     Neighbouring frames are nearly the same, so whole recordings are held out. If none is small
-    enough, the end of one is, and a few frames before it go unused.
+    enough, the end of one is, and a few frames before it go unused. All cameras of an instant
+    stay on one side.
     """
     groups = collections.defaultdict(list)
     for position, name in enumerate(recordings(names)):
@@ -52,7 +63,9 @@ def held_out(names: Sequence[str], share: float) -> tuple[list[int], list[int]]:
         longest = max(groups.values(), key=len)
         longest.sort(key=lambda position: _in_time(names[position]))
         start = max(len(longest) - (wanted - len(held)), 1)
-        held, unused = held + longest[start:], set(longest[start - start // 20 : start])
+        end = {instant(names[p]) for p in longest[start:]} - {instant(names[longest[0]])}
+        held += [position for position in longest if instant(names[position]) in end]
+        unused = set(longest[start - start // 20 : start])
     unused.update(held)
     return [position for position in range(len(names)) if position not in unused], sorted(held)
 

@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 
 from dcjax.data.source import DerivedSource, Frame, spread_over
+from dcjax.data.splits import camera_of
 from dcjax.errors import InputError
 from dcjax.geometry.line_tracing import Layout, find_layout, trace_lines
 from dcjax.geometry.projection import lift, move_points, resizing
@@ -118,7 +119,8 @@ class ProxySource(DerivedSource):
         frame = self.source[index]
         sparse, rng = frame.sparse, np.random.default_rng(zlib.crc32(ascii(frame.name).encode()))
         if layout := find_layout(sparse):
-            withheld, fair = withhold_lines(sparse, layout, self.rig_file, rng)
+            rig = self.camera_rigs.get(camera_of(frame.name), self.rig_file)
+            withheld, fair = withhold_lines(sparse, layout, rig, rng)
         else:
             withheld = fair = _withhold_points(sparse > 0, rng)
         label = remove_see_through(sparse) if self.filtered else sparse

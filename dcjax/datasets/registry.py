@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from dcjax.data.source import Source
-from dcjax.datasets import carla, folder, kitti, nyu, packed, tfds, vkitti
+from dcjax.datasets import cameras, carla, folder, kitti, nyu, packed, tfds, vkitti
 from dcjax.datasets.layout import Request
 from dcjax.errors import InputError
 from dcjax.io.files import StrPath
@@ -18,6 +18,7 @@ READERS = {
     "carla": carla.LAYOUT,
     "nyu": nyu.LAYOUT,
     "tfds": tfds.LAYOUT,
+    "cameras": cameras.LAYOUT,
 }
 # The values of a role's `layout`, each with what it expects to find.
 LAYOUTS = {
@@ -53,6 +54,11 @@ def find_layout(root: Path, layout: str = "auto") -> str:
         return found[0]
     hint = f"; it holds {' and '.join(found)}, so set the layout if that is meant" if found else ""
     raise InputError(f"{root}: expected {LAYOUTS[layout]}{hint}")
+
+
+def cameras_in(root: Path, layout: str = "auto") -> dict[str, Path]:
+    """Each camera's folder by its name, if `root` is a folder of several cameras; else empty."""
+    return cameras.camera_folders(root) if find_layout(root, layout) == "cameras" else {}
 
 
 def comes_with_input(root: Path, layout: str = "auto") -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from dcjax.console import progress
 from dcjax.data.checks import check_same_unit
 from dcjax.data.source import Frame, Source
+from dcjax.data.splits import with_camera
 from dcjax.datasets.file_source import fit_depth
 from dcjax.datasets.kitti import frame_name
 from dcjax.errors import InputError
@@ -38,7 +39,8 @@ def saved_predictions(
     """Predicts by reading the file of each frame's name.
 
     Args:
-        folder: Depth files, in subfolders like those of the frames.
+        folder: Depth files, in subfolders like those of the frames. Those of several cameras are
+            in `CAMERA/`, or in `CAMERA/depth/` as `complete` writes them.
         encoding: Their encoding. Floating-point files are metres without it.
         confidence: A folder of confidence maps on any scale, larger where more confident.
         resize: Whether to bring maps of another resolution to their frame's size.
@@ -46,38 +48,42 @@ def saved_predictions(
             it, and must then agree with the frame's input.
     """
 
-    def listed(folder: Path) -> dict[str, str]:
+    def listed(folder: Path, part: str) -> dict[str, str]:
         files = list_files(folder, DEPTH_SUFFIXES)
         if not files:
             raise InputError(f"{folder}: neither a model nor a folder of depth files")
-        return {frame_name(name): path for name, path in files.items()}
+        found = (re.fullmatch(f"([^/]+)/{part}/(.+)", name) for name in files)
+        by_camera = {with_camera(m[1], m[2]): files[m[0]] for m in found if m}
+        return by_camera | {frame_name(name): path for name, path in files.items()}
 
-    files = {where: listed(where) for where in (folder, confidence) if where}
+    folders = {"depth": folder, "confidence": confidence}
+    files = {part: listed(where, part) for part, where in folders.items() if where}
     is_assumed = False
     try:
-        encoding = find_encoding(min(files[folder].values()), encoding)
+        encoding = find_encoding(next(iter(files["depth"].values())), encoding)
     except MissingSettingError as need:
         if need.shown != "UNIT" or data_encoding in ("", "m", "carla"):
             raise InputError(f"{need.cause}; pass --prediction-encoding={need.shown}") from None
         encoding, is_assumed = data_encoding, True
 
-    def find(where: Path, frame: Frame) -> str:
-        if (path := files[where].get(frame.name)) is None:
-            example = f"files are matched by name, such as {min(files[where])}"
-            raise InputError(f"{where}: nothing for frame {frame.name}; {example}")
+    def find(part: str, frame: Frame) -> str:
+        paths = files[part]
+        if not (path := paths.get(frame.name) or paths.get(frame.name.replace("//", "/"))):
+            example = f"files are matched by name, such as {min(paths)}"
+            raise InputError(f"{folders[part]}: nothing for frame {frame.name}; {example}")
         return path
 
     def fit(array: np.ndarray, path: str, frame: Frame) -> np.ndarray:
         return fit_depth(array, path, frame.rgb, f"frame {frame.name}", resize, dense=True)
 
     def predict(frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
-        depth = fit(read_depth(path := find(folder, frame), encoding), path, frame)
+        depth = fit(read_depth(path := find("depth", frame), encoding), path, frame)
         if is_assumed:
             name = f"{path}: read as {encoding} like the data, it"
             check_same_unit(depth, frame.sparse, name, "pass --prediction-encoding")
         if confidence is None:
             return depth, None
-        return depth, fit(_read_confidence(path := find(confidence, frame)), path, frame)
+        return depth, fit(_read_confidence(path := find("confidence", frame)), path, frame)
 
     return predict
 

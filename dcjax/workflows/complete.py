@@ -17,7 +17,7 @@ import numpy as np
 from dcjax.console import say
 from dcjax.data.source import Frame, Source
 from dcjax.datasets.folder import open_pair
-from dcjax.datasets.registry import open_data
+from dcjax.datasets.registry import cameras_in, open_data
 from dcjax.errors import InputError, naming
 from dcjax.geometry.calibration import Calibration
 from dcjax.geometry.flying_pixels import flying_pixels
@@ -149,10 +149,11 @@ def complete_files(
 
     Args:
         model: What `load` returned.
-        data: An image; or a plain folder, a pack or KITTI.
+        data: An image; or a plain folder, a folder of several cameras, a pack or KITTI.
         sparse: If `data` is an image, the file of its sparse depth.
         out: A folder, which gets a subfolder for each output. For one frame it can also be the
-            depth file itself, and the other outputs then go beside it.
+            depth file itself, and the other outputs then go beside it. Several cameras get such a
+            folder each, `out/CAMERA`.
         outputs: Any of "depth", "confidence", "preview" and "ply".
         encoding: The encoding of the sparse depth. Integer files need it, unless a `rig.json` or
             the data set's layout tells it.
@@ -177,6 +178,19 @@ def complete_files(
         source: Source = open_pair(data, Path(sparse).expanduser(), **reading)
     elif data.is_file():
         raise InputError(f"{data}: give its sparse depth too, or a folder")
+    elif cameras := cameras_in(data):
+        if suffix:
+            raise InputError(f"{out}: cannot hold the frames of several cameras; name a folder")
+        if any((out / part).exists() for part in (*OUTPUTS, "sparse")):
+            raise InputError(f"{out}: holds the files of a single camera; choose another --out")
+        reading |= {"outputs": outputs, "out_encoding": out_encoding, "overwrite": overwrite}
+        outcomes = [
+            complete_files(
+                model, path, out=f"{out / name}/", min_confidence=min_confidence, **reading
+            )
+            for name, path in cameras.items()
+        ]
+        return Outcome(sum(o.done for o in outcomes), [x for o in outcomes for x in o.failures])
     else:
         source = open_data(data, labels=False, split=split, **reading)
     if any(path.name.lower() == "sparse" for path in out.glob("*/")):

@@ -8,8 +8,10 @@ import numpy as np
 from dcjax.console import say
 from dcjax.data.source import Source, spread_over
 from dcjax.data.sparsifiers import SparsifiedSource, Sparsifier, borrowed_masks
+from dcjax.data.splits import Subset, camera_of
+from dcjax.datasets.cameras import CameraSet
 from dcjax.datasets.simulated import SimulatedSource
-from dcjax.errors import InputError
+from dcjax.errors import InputError, naming
 from dcjax.geometry.scan_lines import find_ground, point_spacing
 from dcjax.io.rig_file import RigFile
 from dcjax.simulator.camera import Camera
@@ -32,6 +34,26 @@ def _is_upright(rig: RigFile) -> bool:
 
 def match_sensors(source: SimulatedSource, target: Source, rig: RigFile | None) -> Source:
     """The scenes of `source`, as the sensors behind `target` would record them.
+
+    If the target has several cameras, each gets an equal share of the scenes.
+    """
+    if not (rigs := target.camera_rigs):
+        return _match_camera(source, target, rig)
+    positions, matched = collections.defaultdict(list), {}
+    for position, name in enumerate(target.catalogue()):
+        positions[camera_of(name)].append(position)
+    share = -(-source.frames // len(positions))
+    for camera, own in positions.items():
+        scenes = dataclasses.replace(source, frames=share, name=f"{source.name} {camera}")
+        with naming(f"camera {camera}"):
+            matched[camera] = _match_camera(scenes, Subset(target, own), rigs[camera], camera)
+    return CameraSet(matched)
+
+
+def _match_camera(
+    source: SimulatedSource, target: Source, rig: RigFile | None, camera: str = ""
+) -> Source:
+    """Matches one camera and its LiDAR.
 
     The focal length, the LiDAR's position and its beams come from `rig`. The ground plane in the
     target's points gives the horizon and the camera's height. Without a `rig` it gives the focal
@@ -64,8 +86,9 @@ def match_sensors(source: SimulatedSource, target: Source, rig: RigFile | None) 
         "{:.2f} m right, {:.2f} m up, {:.2f} m ahead".format(*mounts[0]) if rig else "not known"
     )
     say(
-        f"Simulating {size[0]}x{size[1]}, {'estimated ' * (not rig)}focal length {focal:.0f}, "
-        f"horizon in row {horizon:.0f}, {pattern} to {reach:.0f} m; the LiDAR's offset is {offset}."
+        f"Simulating {camera and f'camera {camera} at '}{size[0]}x{size[1]}, "
+        f"{'estimated ' * (not rig)}focal length {focal:.0f}, horizon in row {horizon:.0f}, "
+        f"{pattern} to {reach:.0f} m; the LiDAR's offset is {offset}."
     )
     own = dataclasses.replace(
         own, camera=Camera(size, focal, horizon), mounts=mounts, height=height

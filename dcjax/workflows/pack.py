@@ -9,7 +9,7 @@ from typing import Any
 
 from dcjax.data.source import Source
 from dcjax.datasets.packed import FORMAT_VERSION, INDEX, encode_frame, shard_name
-from dcjax.datasets.registry import READERS, find_layout, open_whole
+from dcjax.datasets.registry import READERS, cameras_in, find_layout, open_whole
 from dcjax.errors import InputError
 from dcjax.io.files import StrPath, check_new_folder, replacing, write_json
 from dcjax.io.rig_file import RIG_FILE
@@ -86,10 +86,15 @@ def pack(
     """Packs a folder or one split of a data set, and returns the number of frames.
 
     The keyword arguments are settings of a role in `config.data`, such as `encoding` or `images`.
-    `out` can then take the place of `data`, and gives the same batches.
+    `out` can then take the place of `data`, and gives the same batches. Several cameras become a
+    pack each, in `out/CAMERA`.
     """
     root = Path(data).expanduser()
     if (layout := find_layout(root, layout)) == "pack":
         raise InputError(f"{root}: is packed already")
+    if cameras := cameras_in(root, layout):
+        check_new_folder(out := Path(out).expanduser().resolve())
+        with replacing(out) as partial:
+            return sum(pack(path, partial / name, **settings) for name, path in cameras.items())
     source, split = open_whole(root, layout, split, **settings), split * READERS[layout].has_splits
     return write_pack(source, out, layout=layout, split=split, has_input=source.stores_points)

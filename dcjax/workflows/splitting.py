@@ -36,7 +36,7 @@ def hold_out(data: ConfigDict, target: Source) -> tuple[list[int], Source | None
     kept, held = held_out(names, data.holdout)
     if not held:
         raise InputError(
-            "one target frame is too few to hold any out; pass --config.data.holdout=0"
+            "the target shows one instant, too few to hold any out; pass --config.data.holdout=0"
         )
     # Evenly thinned, or scoring a long recording would outlast the training.
     thinned = [held[index] for index in spread_over(len(held), _PROXY_FRAMES)]
