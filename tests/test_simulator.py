@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 from helpers import make_rig, same
+from scipy.spatial.transform import Rotation
 
+from dcjax.data.sensors import SKY_DEPTH, any_sensor
+from dcjax.datasets.assorted import AssortedSource
 from dcjax.datasets.simulated import SimulatedSource
 from dcjax.simulator import raycast
 from dcjax.simulator.camera import Camera
@@ -19,14 +22,17 @@ INSIDE = {
 }
 
 
+@pytest.mark.parametrize("tilt", [(0, 0, 0), (0.4, -0.2, 0.7)])
 @pytest.mark.parametrize("form", Form)
-def test_casting_equals_marching(form):
-    shape = Shape(form, (1.0, 2.5, 8.0), (2.0, 1.2, 0.7), 0.6, PLAIN)
+def test_casting_equals_marching(form, tilt):
+    shape = Shape(form, (1.0, 2.5, 8.0), (2.0, 1.2, 0.7), 0.6, PLAIN, tilt=tilt)
     distance, hit = raycast.cast(Scene(FLAT, [shape]), RAYS)
     steps = np.arange(5, 11, 0.005)[:, None, None]
     x, y, z = (axis - centre for axis, centre in zip(RAYS.at(steps), shape.centre, strict=True))
     cos, sin = np.cos(shape.yaw), np.sin(shape.yaw)
-    inside = INSIDE[form]((cos * x - sin * z) / 2, y / 1.2, (sin * x + cos * z) / 0.7)
+    unturned = np.stack([cos * x - sin * z, y, sin * x + cos * z], -1)
+    local = Rotation.from_rotvec(tilt).inv().apply(unturned.reshape(-1, 3)) / shape.half
+    inside = INSIDE[form](*local.T).reshape(x.shape)
     met = inside.any(0)
     assert met.sum() > 100
     assert ((hit == FIRST_SHAPE) != met).sum() <= 2  # Grazing rays.
@@ -90,3 +96,22 @@ def test_the_default_rig_resembles_kitti():
     assert 14_000 < np.mean([(f.sparse > 0).sum() for f in frames]) < 22_000
     assert 50_000 < np.mean([(f.depth > 0).sum() for f in frames]) < 120_000
     assert max(f.sparse.max() for f in frames) < 80
+
+
+def test_assorted_frames_repeat_and_span_the_sensors(rng):
+    source = AssortedSource(make_rig((64, 96), lidar="hdl64", sweeps=3), 16)
+    frames = list(source)
+    assert same(frames[5][1:4], source[5][1:4])
+    assert 0 < sum(frame.sparse.any() for frame in frames) < 16
+    assert any((frame.depth == SKY_DEPTH).any() for frame in frames)
+    assert all(frame.rgb.std() > 3 for frame in frames)
+
+    counts = []
+    for frame in 6 * frames:
+        sparse, depth = any_sensor(frame, rng)[2:4]
+        assert (sparse.dtype, depth.dtype) == (np.float32, np.float32)
+        assert 0 <= sparse.min() <= sparse.max() < 300
+        # No frame's labels go into the input of a frame that has a scan.
+        assert not frame.sparse.any() or not sparse[frame.sparse == 0].any()
+        counts.append(np.count_nonzero(sparse))
+    assert min(counts) < 64 and max(counts) > 0.5 * 64 * 96

@@ -35,6 +35,7 @@ class Augmentation:
         jitter: Scales brightness, contrast and saturation by up to this share, either way.
         centred: Whether crops are the middle of those rows, rather than anywhere in them.
         follow_points: Whether to narrow those rows to the ones in which the frame has points.
+        encode: Gives a labelled example's "features", from its frame with the example's image.
     """
 
     crop: tuple[int, int]
@@ -46,6 +47,7 @@ class Augmentation:
     jitter: float = 0.0
     centred: bool = False
     follow_points: bool = False
+    encode: Callable[[Frame], np.ndarray] | None = None
 
 
 def _offset(rng: Rng, extent: int, crop: int) -> int:
@@ -110,7 +112,10 @@ def make_example(frame: Frame, rng: Rng, augmentation: Augmentation, labelled: b
         factors = 1 + augmentation.jitter * rng.uniform(-1, 1, 3).astype(np.float32)
         rgb = adjust_colours(arrays["rgb"] / np.float32(255), *factors)
         arrays["rgb"] = np.rint(255 * rgb).astype(np.uint8)
-    return {name: cv2.flip(x, 1) if mirrored else x.copy() for name, x in arrays.items()}
+    example = {name: cv2.flip(x, 1) if mirrored else x.copy() for name, x in arrays.items()}
+    if augmentation.encode and labelled:
+        example["features"] = augmentation.encode(frame._replace(rgb=example["rgb"]))
+    return example
 
 
 def _epochs(source: Source, seed: int) -> grain.MapDataset[Frame]:

@@ -16,7 +16,8 @@ from dcjax.simulator.lidar import pulse_directions, with_tolerances
 from dcjax.simulator.parts import Rng
 
 Pattern = Callable[[Frame, Rng], np.ndarray]  # Gives a boolean (H, W): where points are.
-PATTERNS = "masks", "beams", "random", "nyu"
+Draw = Callable[[Frame, Rng], Frame]  # Gives a frame with new input.
+PATTERNS = "masks", "beams", "random", "nyu", "assorted"
 ARTEFACTS = "none", "lidar_view", "imagined"
 
 
@@ -146,7 +147,7 @@ class SparsifiedSource(DerivedSource):
     Repeated draws would reveal the dense depth. The frames keep it only if `labels` is set.
     """
 
-    sparsifier: Sparsifier
+    sparsifier: Draw
     labels: bool
 
     def __getitem__(self, index: int) -> Frame:

@@ -1,72 +1,79 @@
-"""Simulated frames from many sensors, for a model that has to suit any."""
+"""Simulated frames of many scenes and cameras, for a model that has to suit any."""
 
 import dataclasses
 
 import cv2
 import numpy as np
 
+from dcjax.data.sensors import SKY_DEPTH
 from dcjax.data.source import Frame
-from dcjax.data.sparsifiers import random_points
 from dcjax.datasets.simulated import SimulatedSource
-from dcjax.simulator.camera import LOOKS, Camera
+from dcjax.simulator.camera import Camera
+from dcjax.simulator.clutter import figure, random_grounds, random_still_life, scatter
 from dcjax.simulator.lidar import LIDARS
-from dcjax.simulator.parts import Rng
-from dcjax.simulator.rig import Rig, wobbled
+from dcjax.simulator.parts import Rng, log_uniform, place
+from dcjax.simulator.rig import Rig, record, wobbled
+from dcjax.simulator.room import random_room
+from dcjax.simulator.scene import Scene
+from dcjax.simulator.street import random_street
 
-_ROOMS = 0.25  # Their share of the frames.
+_SHARES = 0.38, 0.24, 0.22, 0.16  # Of streets, rooms, still lifes and grounds.
 
 
-def _street_rig(rig: Rig, rng: Rng) -> Rig:
-    """Mostly `rig` itself; otherwise with fewer of its beams, or another LiDAR elsewhere."""
-    rig = dataclasses.replace(rig, look=LOOKS[rng.choice(["day"] * 6 + ["dusk", "fog"])])
-    if rng.random() < 0.6:
-        return rig
-    if rng.random() < 0.6:
-        return dataclasses.replace(rig, thinning=int(rng.choice([2, 4, 8])))
+def _street(rig: Rig, rng: Rng) -> tuple[Scene, Rig]:
+    """Mostly with the LiDAR and the gathered labels of `rig`; otherwise with exact labels."""
+    street = random_street(rng)
+    shapes = street.shapes + list(scatter(rng, rng.integers(6), (9, 40), 1.5))
+    for _ in range(rng.choice([0, 0, 2, 6])):
+        x, z = rng.normal(0, 5), rng.uniform(7, 40)
+        shapes += place(figure(rng), (x, street.terrain.height(x, z), z), rng.uniform(0, 6.3))
+    # Turning the camera shows what the sides of a wider image would.
+    stance = street.stance._replace(yaw=rng.uniform(-0.5, 0.5))
+    size, focal = rig.camera.size, rig.camera.focal
+    if rng.random() < 0.7:
+        camera = Camera(size, focal, size[0] * rng.uniform(0.14, 0.3))
+        return Scene(street.terrain, shapes, stance), dataclasses.replace(rig, camera=camera)
     right, up, ahead = rng.uniform((-0.4, -0.1, -0.6), (0.4, 0.5, 0.3)).tolist()
-    return dataclasses.replace(
+    return Scene(street.terrain, shapes, stance), dataclasses.replace(
         rig,
-        camera=rig.camera._replace(focal=rig.camera.focal * rng.uniform(0.6, 1.2)),
-        lidar=LIDARS[rng.choice(["hdl32", "vlp16"])],
+        camera=Camera(size, focal * rng.uniform(0.45, 1.5), size[0] * rng.uniform(0.3, 0.7)),
+        lidar=LIDARS.get(str(rng.choice(["hdl32", "vlp16", "hdl64", "none"]))),
         mounts=((right, up, ahead),),
+        calibration_error=rng.uniform(0, 0.1),
+        label_sweeps=0,
+        height=rng.uniform(0.7, 2.4),
     )
 
 
-def _with_stray_returns(frame: Frame, rng: Rng) -> Frame:
-    """A few pulses in a row end early, on a twig or in exhaust, which no label knows of."""
-    points, strays = np.argwhere(frame.sparse), np.full_like(frame.sparse, np.inf)
-    for row, column in rng.choice(points, len(points) // 900):
-        end = rng.normal((column, row), (10, 2)).astype(int).tolist()
-        depth = frame.sparse[row, column] * rng.uniform(0.15, 0.8)
-        cv2.line(strays, (int(column), int(row)), end, float(depth), 2)
-    return frame._replace(sparse=np.minimum(frame.sparse, strays))
-
-
-def _as_by_a_depth_camera(frame: Frame, rng: Rng) -> Frame:
-    """A few hundred points of a room whose depth has soft edges, a little beside the image's."""
-    depth = wobbled(frame.label_map(), (1.8, 1.8), 32, cv2.INTER_LINEAR, rng)
-    # Losses are in metres, so a room counts as much as a street only when it is as large.
-    frame = frame._replace(depth=depth * np.float32(rng.choice([1, 4, 5, 6])))
-    mask = random_points(round(550 * rng.lognormal(0, 0.4)))(frame, rng)
-    return frame._replace(sparse=frame.label_map() * mask)
+def _room(rng: Rng) -> Scene:
+    room = random_room(rng)
+    things = scatter(rng, rng.choice([0, 3, 10]), (1.8, 5), 0.7)
+    return Scene(room.terrain, [*room.shapes, *things], room.stance)
 
 
 @dataclasses.dataclass(frozen=True)
 class AssortedSource(SimulatedSource):
-    """Streets as `rig` and variations of it see them, and rooms with random points."""
+    """Streets, rooms, still lifes and rough ground, in pictures of random appearance.
+
+    Most streets come with a scan, and the other frames with no input at all: the sparsifier
+    pattern "assorted" makes theirs. The sky is labelled with `SKY_DEPTH`.
+    """
 
     def __getitem__(self, index: int) -> Frame:
         index = range(self.frames)[index]
         rng = np.random.default_rng([self.seed, index])
-        indoors = rng.random() < _ROOMS
-        if indoors:
-            camera = Camera((240, 320), 260.0, 120.0)
-            rig = dataclasses.replace(
-                self.rig, camera=camera, look=LOOKS["indoors"], label_sweeps=0
-            )
+        rig = dataclasses.replace(self.rig, look=None)
+        build = (None, _room, random_still_life, random_grounds)[rng.choice(4, p=_SHARES)]
+        if build:
+            size = rig.camera.size
+            camera = Camera(size, size[1] * log_uniform(rng, 0.65, 1.4), size[0] / 2)
+            scene, rig = build(rng), Rig(camera, None, None, (), 0.0, 0)
         else:
-            rig = _street_rig(self.rig, rng)
-        scene = "room" if indoors else "street"
-        frame = SimulatedSource(rig, self.frames, self.seed, self.name, True, scene)[index]
-        frame = _as_by_a_depth_camera(frame, rng) if indoors else _with_stray_returns(frame, rng)
-        return frame._replace(name=self._name(index), depth=frame.depth if self.labels else None)
+            scene, rig = _street(rig, rng)
+        rgb, sparse, depth = record(scene, rig, rng, sky=SKY_DEPTH)
+        if build and depth.max() < SKY_DEPTH and rng.random() < 0.45:
+            # A depth camera's edges are soft, and lie a little beside those of its image.
+            spread = rng.uniform(0.5, 2.0)
+            depth = wobbled(depth, (spread, spread), 32, cv2.INTER_LINEAR, rng)
+        label = depth.astype(np.float32) if self.labels else None
+        return Frame(self._name(index), rgb, sparse, label, rig.camera.intrinsics)

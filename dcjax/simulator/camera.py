@@ -38,7 +38,8 @@ class Look(NamedTuple):
     noise: float
 
 
-LOOKS = {
+LOOKS: dict[str, Look | None] = {
+    "random": None,  # Each frame has its own textures and light; see `shading`.
     "day": Look((0.8, 0.9, 1.0), (1.15, 1.12, 1.05), 0.7, 900, 0.01),
     "dusk": Look((0.75, 0.45, 0.35), (0.7, 0.5, 0.45), 0.4, 300, 0.025),
     "fog": Look((0.75, 0.76, 0.78), (0.85, 0.87, 0.9), 0.05, 60, 0.01),

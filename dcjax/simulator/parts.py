@@ -11,6 +11,10 @@ from dcjax.simulator.scene import Form, Material, Shape, Vector
 Rng = np.random.Generator
 
 
+def log_uniform(rng: Rng, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
 def random_colour(rng: Rng, hue: tuple[float, float], saturation: float, value: float) -> Vector:
     return colorsys.hsv_to_rgb(
         rng.uniform(*hue), saturation * rng.uniform(0.2, 1), value * rng.uniform(0.35, 1)

@@ -1,6 +1,5 @@
 """Casts a grid of forward-looking rays into a scene."""
 
-import math
 from typing import NamedTuple
 
 import cv2
@@ -64,13 +63,17 @@ def _ball(origin: list[float], direction: list[np.ndarray]) -> tuple[np.ndarray,
     return middle - half, middle + half
 
 
-def _hit_shape(shape: Shape, rays: Rays, margin: float, pulses: bool) -> np.ndarray:
-    """The t of each ray's hit, or NaN; `rays.origin` is relative to the shape's centre."""
-    cos, sin = math.cos(shape.yaw), math.sin(shape.yaw)
-    a, b, c = (1 / (half + margin) for half in shape.half)
-    x0, y0, z0 = rays.origin
-    origin = [(cos * x0 - sin * z0) * a, y0 * b, (sin * x0 + cos * z0) * c]
-    direction = [cos * a * rays.x - sin * a, b * rays.y, sin * c * rays.x + cos * c]
+def _hit_shape(
+    shape: Shape, axes: np.ndarray, rays: Rays, margin: float, pulses: bool
+) -> np.ndarray:
+    """The distance along z to each ray's hit, or NaN. `rays.origin` is relative to the centre."""
+    # In its own axes, and in units of its half-extents, the solid reaches from -1 to 1.
+    to_unit = axes / (np.array(shape.half)[:, None] + margin)
+    origin = (to_unit @ rays.origin).tolist()
+    direction = [
+        a * rays.x + b * rays.y + c if a and b else a * rays.x + c if a else b * rays.y + c
+        for a, b, c in to_unit.tolist()
+    ]
 
     if shape.form == Form.ELLIPSOID:
         enter, leave = _ball(origin, direction)
@@ -122,9 +125,7 @@ def cast(
     solids = scene.solids
     centre = solids["centre"] - rays.origin + np.outer(solids["speed"] * time, (0, 0, 1))
     margin = (divergence or 0.0) * np.abs(centre[:, 2])
-    cos, sin = np.abs(np.cos(solids["yaw"])), np.abs(np.sin(solids["yaw"]))
-    x, y, z = solids["half"].T + margin
-    bound = np.stack([cos * x + sin * z, y, sin * x + cos * z])
+    bound = np.einsum("nij,ni->jn", np.abs(scene.axes), solids["half"] + margin[:, None])
     low, high = centre.T - bound, centre.T + bound
     ahead = np.maximum([low[2], high[2]], NEAR)
     rows = _overlap(low[1], high[1], ahead, rays.y)
@@ -139,7 +140,8 @@ def cast(
             if nearest.max() < low[2, index]:
                 continue
             local = Rays(tuple((-centre[index]).tolist()), rays.x[window], rays.y[window])
-            t = _hit_shape(scene.shapes[index], local, float(margin[index]), divergence is not None)
+            shape, axes, is_pulse = scene.shapes[index], scene.axes[index], divergence is not None
+            t = _hit_shape(shape, axes, local, float(margin[index]), is_pulse)
             closer = t < nearest
             np.copyto(nearest, t, where=closer)
             np.copyto(hit[window], FIRST_SHAPE + index, where=closer)

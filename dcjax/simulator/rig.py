@@ -13,6 +13,7 @@ from dcjax.simulator.lidar import sweep, with_tolerances
 from dcjax.simulator.parts import Rng
 from dcjax.simulator.raycast import FAR, aim, cast, turn
 from dcjax.simulator.scene import Scene, Vector
+from dcjax.simulator.shading import random_photograph
 
 _SWEEP_SECONDS = 0.1
 _STEREO = 390.0  # Focal length times baseline of KITTI's cameras, in pixel metres.
@@ -24,25 +25,23 @@ class Rig:
 
     Attributes:
         camera: The camera.
-        look: Light and weather.
-        lidar: The LiDAR.
+        look: Light and weather. None draws them at random, with textures and a camera's flaws.
+        lidar: The LiDAR, or None for frames without input.
         mounts: The LiDAR's position from the camera (right, up, forward) in metres. Each frame
             draws one of these, as it might either camera of a stereo pair.
         calibration_error: Standard deviation of the unknown turn between the sensors, in degrees.
         label_sweeps: Labels are this many sweeps, gathered while driving and then cleaned, as
             KITTI's are. 0 gives the exact depth of every pixel but the sky.
         height: Of the camera in metres; 0 for what is usual in the scene.
-        thinning: The input has one in this many beams, and the labels all.
     """
 
     camera: Camera
-    look: Look
-    lidar: Lidar
+    look: Look | None
+    lidar: Lidar | None
     mounts: tuple[Vector, ...]
     calibration_error: float
     label_sweeps: int
     height: float = 0.0
-    thinning: int = 1
 
 
 def wobbled(
@@ -75,18 +74,28 @@ def _confirmed(gathered: np.ndarray, exact: np.ndarray, rng: Rng) -> np.ndarray:
     return gathered * (agrees & (patches > rng.uniform(0, 0.3)))
 
 
-def record(scene: Scene, rig: Rig, rng: Rng) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns a uint8 (H, W, 3) image, and the sparse input and the label as (H, W) metres."""
+def record(
+    scene: Scene, rig: Rig, rng: Rng, sky: float = 0.0
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns a uint8 (H, W, 3) image, and the sparse input and the label as (H, W) metres.
+
+    The sky is labelled with the depth `sky`, by default as missing.
+    """
     stance = scene.stance
     position = 0.0, rng.normal(rig.height or stance.height, stance.height_spread), 0.0
-    attitude = rng.normal((stance.pitch, 0, 0), stance.turn_spread)
+    attitude = rng.normal((stance.pitch, stance.yaw, 0), stance.turn_spread)
     # The image is taken with the true attitude; points are projected with the calibrated one.
     error = rng.normal(0, math.radians(rig.calibration_error), 3)
     direction = turn(rig.camera.directions(), attitude + error)
     rays = aim(position, direction)
     distance, hit = cast(scene, rays)
-    rgb = photograph(scene, rays, distance, hit, rig.look, rng)
     exact = distance / direction[2]
+    if rig.look:
+        rgb = photograph(scene, rays, distance, hit, rig.look, rng)
+    else:
+        rgb = random_photograph(scene, rays, distance, hit, rig.camera.focal, rng)
+    if rig.lidar is None:
+        return rgb, np.zeros_like(exact), np.where(distance < FAR, exact, sky)
 
     rotation = np.diag([1, -1, 1]) @ cv2.Rodrigues(attitude)[0].T
     to_camera = np.c_[rotation, -rotation @ position]
@@ -97,7 +106,7 @@ def record(scene: Scene, rig: Rig, rng: Rng) -> tuple[np.ndarray, np.ndarray, np
     half_angle = min(math.degrees(math.atan(rig.camera.size[1] / 2 / rig.camera.focal)) + 5, 70)
     speed = rng.uniform(1, 13)
 
-    def scan(time: float, lidar: Lidar = lidar) -> np.ndarray:
+    def scan(time: float) -> np.ndarray:
         # The car rocks, and odometry misplaces every sweep but the current one a little.
         origin, rocking = (x, y, z + speed * time), rng.normal(0, 0.003, 3)
         points = sweep(
@@ -108,12 +117,12 @@ def record(scene: Scene, rig: Rig, rng: Rng) -> tuple[np.ndarray, np.ndarray, np
     def to_image(sweeps: list[np.ndarray]) -> np.ndarray:
         return project(np.concatenate(sweeps), rig.camera.intrinsics, to_camera, rig.camera.size)
 
-    first = int(rng.integers(rig.thinning)) if rig.thinning > 1 else 0
-    current = [scan(0.0, lidar._replace(elevations=lidar.elevations[first :: rig.thinning]))]
+    current = [scan(0.0)]
     sparse = to_image(current)
     if not rig.label_sweeps:
-        return rgb, sparse, exact * (distance < FAR)
+        return rgb, sparse, np.where(distance < FAR, exact, sky)
     # KITTI gathers five sweeps either side; fewer sweeps spread over the same second.
     times = np.linspace(-5, 5, rig.label_sweeps - 1) * _SWEEP_SECONDS
     gathered = to_image(current + [scan(time) for time in times.tolist()])
-    return rgb, sparse, _confirmed(gathered, exact, rng)
+    label = _confirmed(gathered, exact, rng)
+    return rgb, sparse, np.where((distance < FAR) | (label > 0), label, np.float32(sky))

@@ -3,6 +3,7 @@
 import enum
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 Vector = tuple[float, float, float]
@@ -37,7 +38,11 @@ class Material(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """A solid with half-extents `half`, turned by `yaw` radians, moving along z in m/s."""
+    """A solid with half-extents `half`, moving along z at `speed` m/s.
+
+    It is first tilted by the rotation vector `tilt`, and then turned about the vertical by `yaw`,
+    both in radians.
+    """
 
     form: Form
     centre: Vector
@@ -45,6 +50,7 @@ class Shape(NamedTuple):
     yaw: float
     material: Material
     speed: float = 0.0
+    tilt: Vector = (0.0, 0.0, 0.0)
 
 
 class Terrain(NamedTuple):
@@ -67,12 +73,17 @@ class Terrain(NamedTuple):
 
 
 class Stance(NamedTuple):
-    """How the camera is held, by default on a car: metres up and radians down, with spreads."""
+    """How the camera is held, by default on a car.
+
+    Its height is in metres, and its pitch (down) and yaw (right) in radians. The spreads are
+    standard deviations, that of the turn about x, y and z.
+    """
 
     height: float = 1.65
     height_spread: float = 0.04
     pitch: float = 0.0
     turn_spread: Vector = (0.008, 0.04, 0.012)
+    yaw: float = 0.0
 
 
 _ON_A_CAR = Stance()
@@ -88,7 +99,13 @@ class Scene:
         materials = [Material((1, 1, 1), reach=0), terrain.road, terrain.verge]
         materials += [shape.material for shape in shapes]
         self.materials = _columns(materials, Material._fields)
-        self.solids = _columns(shapes, ("centre", "half", "yaw", "speed"))
+        self.solids = _columns(shapes, ("centre", "half", "yaw", "speed", "tilt"))
+        # The rows of each (3, 3) matrix are a solid's own axes, in those of the scene.
+        cos, sin = np.cos(self.solids["yaw"]), np.sin(self.solids["yaw"])
+        turned = np.stack([cos, 0 * cos, -sin, 0 * cos, 0 * cos + 1, 0 * cos, sin, 0 * cos, cos], 1)
+        self.axes = turned.reshape(-1, 3, 3)
+        for index in np.flatnonzero(self.solids["tilt"].any(-1)):
+            self.axes[index] = cv2.Rodrigues(-self.solids["tilt"][index])[0] @ self.axes[index]
 
 
 def _columns(rows: list, fields: tuple[str, ...]) -> dict[str, np.ndarray]:

@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 from dcjax.data import sparsifiers
 from dcjax.data.cache import CachedSource
 from dcjax.data.checks import CheckedSource, check_labels
+from dcjax.data.sensors import any_sensor
 from dcjax.data.source import Source, spread_over
 from dcjax.data.splits import Joined, Subset
 from dcjax.datasets.assorted import AssortedSource
@@ -21,7 +22,7 @@ from dcjax.simulator.camera import LOOKS, Camera
 from dcjax.simulator.lidar import LIDARS
 from dcjax.simulator.rig import Rig
 from dcjax.workflows.matching import match_sensors
-from dcjax.workflows.preflight import is_set, open_roles
+from dcjax.workflows.preflight import is_set, open_roles, trusting_rig_file
 from dcjax.workflows.splitting import choose_shots, hold_out, without_trained_labels
 
 _TRIED = 3  # The number of each role's frames that are read before any work.
@@ -80,10 +81,12 @@ def _open(role: str, settings: ConfigDict, labels: bool) -> Source:
 
 def _sparsifier(
     role: ConfigDict, source: Source, masks: sparsifiers.Pattern | None = None
-) -> sparsifiers.Sparsifier | None:
+) -> sparsifiers.Draw | None:
     if not _is_sparsified(role, source.stores_points):
         return None
     settings = role.sparsifier
+    if settings.pattern == "assorted":
+        return any_sensor
     if settings.pattern == "beams":
         pattern = sparsifiers.beams(LIDARS[settings.lidar])
     elif settings.pattern in ("random", "nyu"):
@@ -138,7 +141,7 @@ def _split_source(
     rest = None
     if hidden and "target" in labels:
         # Opened anew without labels, so that nothing downstream could read a hidden one.
-        blind = _open("source", data.source, labels["target"])
+        blind = _open("source", trusting_rig_file(data.source), labels["target"])
         rest = Subset(with_fixed_points(blind, data.source, labels["target"]), hidden)
     return Subset(whole, list(kept)), rest, tuple(kept.values())
 
@@ -147,7 +150,7 @@ class Sources(NamedTuple):
     """Each role's frames, the source's sparsifier, its labelled frames' names, and the proxy's."""
 
     by_role: dict[str, Source]
-    sparsifier: sparsifiers.Sparsifier | None
+    sparsifier: sparsifiers.Draw | None
     split: tuple[str, ...] | None
     proxy: Source | None
 
