@@ -9,7 +9,6 @@ from scipy.stats import kendalltau
 
 import dcjax
 from dcjax.data.withheld import ProxySource
-from dcjax.datasets.file_source import rig_of
 from dcjax.datasets.registry import open_data
 from dcjax.evaluation.evaluate import evaluate
 from dcjax.evaluation.tables import print_rows
@@ -31,8 +30,8 @@ def main() -> None:
     )
     sources = {
         "Labels": frames,
-        "Proxy": ProxySource(frames, rig_of(frames)),
-        "Unfiltered proxy": ProxySource(frames, rig_of(frames), filtered=False),
+        "Proxy": ProxySource(frames),
+        "Unfiltered proxy": ProxySource(frames, filtered=False),
     }
     models = [dcjax.load(name) for name in options.models]
     columns = {}

@@ -41,14 +41,19 @@ def find_weights(source: str, repository: str, filename: str = "model.safetensor
     if source != HUB:
         path = Path(source).expanduser()
         return path / filename if path.is_dir() else path
-    with needs_extra("hub", "Fetching pretrained weights"):
-        import huggingface_hub
+    import huggingface_hub
+
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, filename))
+        cached = huggingface_hub.try_to_load_from_cache(repository, filename)
+        is_cached = isinstance(cached, str)  # Then a robot without a network waits for none.
+        return Path(
+            str(cached) if is_cached else huggingface_hub.hf_hub_download(repository, filename)
+        )
     except OSError as error:
         raise InputError(
-            f"{repository} cannot be downloaded ({error}). Fetch its {filename} elsewhere, and "
-            "pass that file with --config.pretrained=FILE."
+            f"{repository} cannot be downloaded. Fetch https://huggingface.co/{repository}/resolve/"
+            f"main/{filename} elsewhere, and name its folder: in the environment variable "
+            "DCJAX_PRETRAINED to use a model, or with --config.pretrained to train one."
         ) from error
 
 

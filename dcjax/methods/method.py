@@ -66,6 +66,7 @@ class Needs(NamedTuple):
         rounds: If above 0, it runs this many times, each time with a new student, and counts its
             epochs over the target. Only a second stage can have rounds.
         student: The network of those students, or its name; "" for `config.network`.
+        features: Its source's batches have the "features" of the network's frozen encoder, if any.
     """
 
     target: bool = False
@@ -75,6 +76,7 @@ class Needs(NamedTuple):
     teacher: bool = False
     rounds: int = 0
     student: str | Network = ""
+    features: bool = False
 
 
 class Context(NamedTuple):

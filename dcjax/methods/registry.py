@@ -1,6 +1,6 @@
 """The methods that `config.stage1.method` and `config.stage2.method` can name."""
 
-from dcjax.methods import supervised, synthproj
+from dcjax.methods import sampled, supervised, synthproj
 from dcjax.methods.dcplugin import co_training, common_domain
 from dcjax.methods.fslnkd import self_training
 from dcjax.methods.method import Method
@@ -9,6 +9,7 @@ METHODS: dict[str, dict[str, Method]] = {
     "stage1": {
         "common_domain": common_domain.METHOD,
         "supervised": supervised.METHOD,
+        "sampled": sampled.METHOD,
     },
     "stage2": {
         "co_training": co_training.METHOD,

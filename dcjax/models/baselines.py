@@ -1,4 +1,4 @@
-"""The classical methods that scores are held against. Neither looks at the image."""
+"""The classical methods that tables show beside the models. Neither looks at the image."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -27,7 +27,7 @@ def linear_interpolation(sparse: np.ndarray) -> np.ndarray:
 
 
 class Baseline(NamedTuple):
-    """What it is called in tables, and the method."""
+    """A method's name in tables, and its function from sparse to dense depth."""
 
     title: str
     complete: Callable[[np.ndarray], np.ndarray]

@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import os
+import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from flax import traverse_util
 
 from dcjax.errors import InputError
 from dcjax.io.files import StrPath, read_versioned_json, write_atomically, write_json
-from dcjax.io.weights import check_tensors, read_safetensors
+from dcjax.io.weights import HUB, check_tensors, read_safetensors
 from dcjax.models.baselines import BASELINES
 from dcjax.models.migration import from_version_1
 from dcjax.models.model import ClassicalModel, Model, TrainedModel
@@ -24,8 +26,10 @@ from dcjax.networks.base import Tree
 FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 RUN_RECORD = "run.json"
-BUNDLED = "bundled"  # The name of the model in the package, and of its folder there.
-_BUNDLED_FOLDER = Path(__file__).parents[1] / BUNDLED
+BUNDLED = "bundled"
+# The models in the package. Each name is also that of its folder there.
+SHIPPED = {name: Path(__file__).parents[1] / name for name in (BUNDLED, "large")}
+_PRETRAINED_VARIABLE = "DCJAX_PRETRAINED"
 # Format 1 stated this, which every model expects. A network does anything further itself.
 _PREPROCESSING = {"rgb": "RGB / 255", "sparse": "metres along the optical axis, 0 missing"}
 _MAX_LEVELS, _MAX_LAYERS = 10, 100
@@ -95,16 +99,39 @@ def read_variables(path: Path) -> Tree:
     return traverse_util.unflatten_dict(read_safetensors(path), sep="/")
 
 
-def save_model(model: TrainedModel, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    write_variables(folder / WEIGHTS, model.variables)
+def checksum(variables: Tree) -> int:
+    """The CRC-32 of the arrays' bytes, in the order of their names."""
+    total = 0
+    for leaf in jax.tree.leaves(variables):
+        total = zlib.crc32(np.ascontiguousarray(leaf), total)
+    return total
+
+
+def save_model(model: TrainedModel, folder: Path, *, with_frozen: bool = True) -> None:
+    """Writes a model folder. Without its frozen parts, loading fetches their pretrained weights."""
+    variables = jax.tree.map(lambda x: x, model.variables)  # A copy of the dictionaries.
+    left_out = () if with_frozen else model.network.frozen_parts()
     description = {
         "format_version": FORMAT_VERSION,
         "network": describe(model.network),
         "plugin": model.plugin and describe(model.plugin),
         "origin": model.origin,
     }
+    if left_out:
+        parameters = variables["network"]["params"]
+        description["pretrained"] = {name: checksum(parameters.pop(name)) for name in left_out}
+    folder.mkdir(parents=True, exist_ok=True)
+    write_variables(folder / WEIGHTS, variables)
     write_json(folder / DESCRIPTION, description)  # Last: it marks the folder as whole.
+
+
+def _pretrained_parts(network: Network, checksums: Any, source: StrPath) -> Tree:
+    """The parameters that a model folder left out, which must be the ones that it was made with."""
+    source = str(source or os.environ.get(_PRETRAINED_VARIABLE) or HUB)
+    parts = network.pretrained_variables(source).get("params", {})
+    if {name: checksum(part) for name, part in parts.items()} != checksums:
+        raise InputError(f"{source}: these weights are not those that the model was trained with")
+    return parts
 
 
 def variable_shapes(network: Network, plugin: DCPlugin | None) -> Tree:
@@ -125,14 +152,16 @@ def _holds_model_or_run(folder: Path) -> bool:
 
 
 def is_model_or_run(path: Path) -> bool:
-    return str(path) == BUNDLED or _holds_model_or_run(path)
+    return str(path) in SHIPPED or _holds_model_or_run(path)
 
 
-def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
-    """Opens a model folder, the final model of a run folder, or the bundled model."""
+def load_trained(
+    path: StrPath, network: Network | None = None, pretrained: StrPath = ""
+) -> TrainedModel:
+    """Opens a model folder, the final model of a run folder, or a model of the package."""
     folder = Path(path).expanduser()
-    if str(path) == BUNDLED and not _holds_model_or_run(folder):
-        folder = _BUNDLED_FOLDER
+    if str(path) in SHIPPED and not _holds_model_or_run(folder):
+        folder = SHIPPED[str(path)]
     if (folder / "model" / DESCRIPTION).is_file():
         folder /= "model"
     if not (folder / DESCRIPTION).is_file():
@@ -166,7 +195,12 @@ def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
     variables = read_variables(folder / WEIGHTS)
     if description["format_version"] == 1:
         variables = from_version_1(variables)
-    if folder != _BUNDLED_FOLDER:  # The tests check that one, which saves each user a second.
+    if checksums := description.get("pretrained"):
+        parts = _pretrained_parts(built, checksums, pretrained)
+        variables.setdefault("network", {}).setdefault("params", {}).update(parts)
+    elif pretrained:
+        raise InputError(f"{folder}: holds all its weights, so it takes no pretrained ones")
+    if folder not in SHIPPED.values():  # The tests check those, which saves each user a second.
         try:
             shapes = traverse_util.flatten_dict(variable_shapes(built, plugin), sep="/")
         except Exception as error:  # A module raises whatever its senseless option leads to.
@@ -176,13 +210,17 @@ def load_trained(path: StrPath, network: Network | None = None) -> TrainedModel:
     return TrainedModel(built, plugin, jax.device_put(variables), description.get("origin", {}))
 
 
-def load(path: StrPath = BUNDLED, *, network: Network | None = None) -> Model:
-    """Opens the bundled model; or a run folder, a model folder, "ip_basic" or "linear".
+def load(
+    path: StrPath = BUNDLED, *, network: Network | None = None, pretrained: StrPath = ""
+) -> Model:
+    """Opens the bundled model; or "large", a run folder, a model folder, "ip_basic" or "linear".
 
     Args:
         path: What to open.
         network: The module, if the model was trained with a network of your own.
+        pretrained: For "large", a folder or file with its encoder's weights. The default is the
+            environment variable DCJAX_PRETRAINED, and without that the Hugging Face Hub.
     """
     if path in BASELINES:
         return ClassicalModel(BASELINES[str(path)].complete)
-    return load_trained(path, network)
+    return load_trained(path, network, pretrained)

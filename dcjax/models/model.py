@@ -1,4 +1,4 @@
-"""What `dcjax.load` returns: something that completes frames."""
+"""The models that `dcjax.load` returns, which complete frames of any size."""
 
 import abc
 import dataclasses
@@ -14,7 +14,7 @@ from jax import Array
 
 from dcjax.data.source import Frame
 from dcjax.errors import InputError
-from dcjax.io.depth import clean_depth
+from dcjax.io.depth import check_range, clean_depth
 from dcjax.io.images import check_pixels
 from dcjax.models.measurements import respect_measurements
 from dcjax.models.support import support
@@ -76,6 +76,7 @@ class Model(abc.ABC):
         for index in np.ndindex(sparse.shape[:-2]):
             points = clean_depth(sparse[index])
             if points.any():
+                check_range(points, "sparse")
                 depth[index], confidence[index] = self._complete_frame(rgb[index], points)
             else:
                 which = f"frame {index[0]}" if index else "the frame"
@@ -83,10 +84,11 @@ class Model(abc.ABC):
         return Completion(depth, confidence)
 
     def predict(self, frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
-        """A frame's depth, and its confidence if that estimates error: what evaluation takes."""
+        """Returns a frame's depth for scoring, with its confidence if that estimates the error."""
         depth, confidence = self.complete(frame.rgb, frame.sparse)
-        return depth, confidence if self._estimates_error() else None
+        return depth, confidence if self._estimates_error else None
 
+    @property
     def _estimates_error(self) -> bool:
         return False
 
@@ -131,24 +133,25 @@ def _predict(
     sparse: Array,
     style: Any,
 ) -> list[Array]:
-    def complete(rgb: Array, sparse: Array) -> Array:
+    """Completes one frame: uint8 rgb (H, W, 3) and sparse (H, W) metres."""
+
+    def complete(rgb: Array, sparse: Array) -> tuple[Array, Array | None]:
         scale = network.frame_scale(sparse)
-        depth = network.bind(variables["network"])(rgb, scale * sparse, train=False).depth / scale
+        prediction = network.bind(variables["network"])(rgb, scale * sparse, train=False)
         # An unbounded network can dip to zero, which reads as missing and ruins inverse errors.
-        return jnp.maximum(depth, jnp.min(sparse, where=sparse > 0, initial=jnp.inf) / 2)
+        floor = jnp.where(sparse > 0, sparse, jnp.inf).min() / 2
+        return jnp.maximum(prediction.depth / scale, floor), prediction.confidence
 
     rgb, sparse = unit_rgb(rgb)[None], jnp.where(_is_depth(sparse), sparse, 0)[None]
     if style is None:
-        depth = complete(rgb, sparse)
+        depth, own_logit = complete(rgb, sparse)
     else:
-        depth, second = predict_twice(
-            complete, rgb, sparse, transfer_style(rgb, unit_rgb(style)[None])
-        )
-    confidence = jnp.ones_like(depth)
-    if plugin:
-        confidence = jax.nn.sigmoid(plugin.bind(variables["plugin"])(rgb, sparse, depth)[0])
+        restyled = transfer_style(rgb, unit_rgb(style)[None])
+        (depth, own_logit), (second, _) = predict_twice(complete, rgb, sparse, restyled)
+    logit = plugin.bind(variables["plugin"])(rgb, sparse, depth)[0] if plugin else own_logit
+    confidence = jnp.ones_like(depth) if logit is None else jax.nn.sigmoid(logit)
     if style is not None:
-        confidence = refine_confidence(confidence, depth, second, 0.5 if plugin else 0.0)
+        confidence = refine_confidence(confidence, depth, second, 0.0 if logit is None else 0.5)
     return _finish(sparse, depth, confidence, respectful)
 
 
@@ -160,14 +163,15 @@ def _compiled() -> Callable[..., list[Array]]:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TrainedModel(Model):
-    """A network, and the plugin that scores it. The first frame of each size compiles.
+    """A trained network, with or without a plugin. The first frame of each size compiles.
 
     Attributes:
         network: The depth network.
-        plugin: The plugin. Without one, confidence is only how well points support a pixel.
+        plugin: DCPlugin's confidence network, or None. Without one the confidence is the network's
+            own or, if it has none, only how close a pixel is to measured points.
         variables: The variables of each, under "network" and "plugin".
         origin: Where the weights came from.
-        style: See `refined`.
+        style: The image that `refined` was given, or None.
     """
 
     network: Network
@@ -177,14 +181,19 @@ class TrainedModel(Model):
     style: np.ndarray | None = dataclasses.field(default=None, repr=False)
 
     def refined(self, source_image: np.ndarray) -> "TrainedModel":
-        """This model with Eq. 20's confidence at the paper's weights, for twice the time.
+        """Returns this model with the refined confidence of DCPlugin's Eq. 20, at twice the time.
 
         The second, mirrored pass takes the style of `source_image`, uint8 (H, W, 3).
         """
         return dataclasses.replace(self, style=source_image)
 
+    @functools.cached_property
     def _estimates_error(self) -> bool:
-        return bool(self.plugin) or self.style is not None
+        if self.plugin or self.style is not None:
+            return True
+        predict = functools.partial(self.network.apply, self.variables["network"], train=False)
+        shapes = (jax.ShapeDtypeStruct(shape, "f4") for shape in ((1, 32, 32, 3), (1, 32, 32)))
+        return jax.eval_shape(predict, *shapes).confidence is not None
 
     def _arguments(self, rgb: Any, sparse: Any) -> tuple[Any, ...]:
         fixed = self.network, self.plugin, self.respects_measurements

@@ -1,4 +1,7 @@
-"""How well measured points support each pixel. No label can teach a network that of the sky."""
+"""A confidence that falls with the distance from measured points.
+
+Real labels never cover the sky, so a network that learned from them does not distrust it.
+"""
 
 import functools
 
@@ -10,13 +13,13 @@ from dcjax.ops.neighbours import closest_points
 from dcjax.ops.resampling import average_pool, pad_to_multiple, upsample
 
 _CELL = 4  # Pixels.
-# In usual distances to the closest point. Between even scan lines that distance stays below 3, and
-# among random points nearly always below 4.
+# Support is a half at this multiple of the frame's usual distance to the closest point. Between
+# even scan lines the multiple stays below 3, and among random points nearly always below 4.
 _HALF_AT = 6.0
 
 
 def support(sparse: Array) -> Array:
-    """1 among the points of (N, H, W), at whatever density, and 0 far from them; (N, H, W)."""
+    """Returns (N, H, W): near 1 among the points of `sparse`, at any density, and 0 far away."""
     _, height, width = sparse.shape
     measured = average_pool(pad_to_multiple(jnp.sign(sparse), _CELL), _CELL) > 0
     dy, dx, exists = closest_points(measured)

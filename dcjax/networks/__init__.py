@@ -1,6 +1,7 @@
 """The Flax modules: depth networks, DCPlugin and their layers."""
 
 from dcjax.networks.base import Network, Prediction
+from dcjax.networks.dinov2 import Dinov2
 from dcjax.networks.plugin import DCPlugin, Discriminator
 from dcjax.networks.published.fusionnet import FusionNet
 from dcjax.networks.published.guidenet import GuideNet
@@ -9,6 +10,7 @@ from dcjax.networks.published.nlspn import Nlspn
 from dcjax.networks.small.cascade import Cascade
 from dcjax.networks.small.compact import Compact
 from dcjax.networks.small.spread import Spread
+from dcjax.networks.surfaces.network import Surfaces
 from dcjax.ops.convolution import Conv
 
 # By the names that configs and the importer use.
@@ -18,6 +20,8 @@ NETWORKS: dict[str, Network] = {
     "spread": Spread(),
     "cascade": Cascade(),
     "cascade_sim": Cascade(usual_depth=13.5, contrast=0.25),
+    "surfaces": Surfaces(),
+    "surfaces_large": Surfaces(width=192, point_width=24, encoder=Dinov2()),
     "msg_chn": MsgChn(),
     "fusionnet": FusionNet(),
     "guidenet": GuideNet(),
@@ -41,4 +45,5 @@ __all__ = [
     "Nlspn",
     "Prediction",
     "Spread",
+    "Surfaces",
 ]

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from dcjax.config.stages import is_trained
 from dcjax.errors import InputError
 from dcjax.io.weights import HUB
-from dcjax.models.folder import BUNDLED, describe, load_trained, variable_shapes
+from dcjax.models.folder import BUNDLED, SHIPPED, describe, load_trained, variable_shapes
 from dcjax.networks import DCPlugin, Network
 from dcjax.training.job import Start
 from dcjax.training.run_folder import CHECKSUM, StoredRun
@@ -71,8 +71,12 @@ def find_start(
         return read()
     if kept := earlier.start():
         # The user's own files are read again while they exist, so that new weights there are
-        # noticed. The bundled model and the hub change without the user's doing.
-        if earlier.checks_files and config.initial_model != BUNDLED and config.pretrained != HUB:
+        # noticed. The package's models and the hub change without the user's doing.
+        if (
+            earlier.checks_files
+            and config.initial_model not in SHIPPED
+            and config.pretrained != HUB
+        ):
             with contextlib.suppress(InputError):
                 return read()
         return kept

@@ -25,6 +25,7 @@ from dcjax.training.job import Job
 from dcjax.training.results import Run
 from dcjax.training.run import run_job
 from dcjax.training.run_folder import StoredRun, read_run, settings_file
+from dcjax.workflows.features import cached_encoder
 from dcjax.workflows.phases import build_phases, choose_methods
 from dcjax.workflows.sources import is_set, open_sources
 from dcjax.workflows.start import check_frozen, find_start
@@ -106,6 +107,11 @@ def build_job(config: ConfigDict, earlier: StoredRun | None = None) -> Job:
     phases = build_phases(config, choices, tasks, plugin, batch_size)
     if any("target" in phase.stage.domains for phase in phases) and "target" not in sources:
         raise InputError("a stage reads the target, so its Method needs `needs=Needs(target=True)`")
+    augmentation = Augmentation(sparsifier=sparsifier, **{name: data[name] for name in _CUT})
+    # Style transfer changes the images after the pipeline has encoded them.
+    if needs[0].features and network.frozen_parts() and not config.style:
+        encode = cached_encoder(network, start.variables["network"], data.cache_gb * 1e9)
+        augmentation = dataclasses.replace(augmentation, encode=encode)
     return Job(
         task=task,
         plugin=plugin,
@@ -118,7 +124,7 @@ def build_job(config: ConfigDict, earlier: StoredRun | None = None) -> Job:
         split=split,
         proxy=proxy,
         sizes=sizes,
-        augmentation=Augmentation(sparsifier=sparsifier, **{name: data[name] for name in _CUT}),
+        augmentation=augmentation,
         batch_size=batch_size,
         parts=config.accumulate,
         mixed=_is_mixed(config, record),

@@ -1,0 +1,118 @@
+"""DINOv2 (Oquab et al., TMLR 2024): a vision transformer pretrained on images without labels."""
+
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+from jax import Array
+
+from dcjax.io.weights import check_tensors, find_weights, read_checkpoint
+from dcjax.networks.base import Tree
+from dcjax.ops.attention import attend
+from dcjax.ops.precision import dense
+from dcjax.ops.resampling import space_to_depth
+
+REPOSITORY = "facebook/dinov2-small"
+_PATCH, _TRAINED_GRID = 14, 37  # The position embeddings are for 37x37 patches.
+_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
+
+
+def _bicubic(old: int, new: int) -> np.ndarray:
+    """The (new, old) matrix of PyTorch's bicubic resizing, whose kernel differs from JAX's."""
+    position = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
+    taps = np.floor(position) + np.arange(-1, 3)
+    t, a = np.abs(position - taps), -0.75
+    weights = np.where(t <= 1, ((a + 2) * t - a - 3) * t * t + 1, a * (((t - 5) * t + 8) * t - 4))
+    return np.float32((weights[..., None] * np.eye(old)[taps.clip(0, old - 1).astype(int)]).sum(1))
+
+
+class _Block(nn.Module):
+    heads: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        width, normed = x.shape[-1], nn.LayerNorm(name="norm1")(x)
+        queries, keys, values = (
+            dense(normed, width, name=f"attention.attention.{name}").reshape(
+                *x.shape[:2], self.heads, -1
+            )
+            for name in ("query", "key", "value")
+        )
+        y = dense(
+            attend(queries, keys, values).reshape(x.shape), width, name="attention.output.dense"
+        )
+        x += self.param("layer_scale1.lambda1", nn.initializers.ones, (width,)) * y
+        y = dense(nn.LayerNorm(name="norm2")(x), 4 * width, name="mlp.fc1")
+        y = dense(nn.gelu(y, approximate=False), width, name="mlp.fc2")
+        return x + self.param("layer_scale2.lambda1", nn.initializers.ones, (width,)) * y
+
+
+class Dinov2(nn.Module):
+    """Features of an image, on a grid that covers it exactly. The defaults are the small model's.
+
+    Variables are named as in the checkpoint on the Hugging Face hub.
+
+    Attributes:
+        width: Channels of a token.
+        heads: Attention heads.
+        taps: The layers, counted from 1, whose outputs are normalised and joined.
+        stride: Pixels of the input for each patch. Below 14, the image is enlarged.
+        max_patches: A larger image is shrunk to about this many, as attention is quadratic.
+    """
+
+    width: int = 384
+    heads: int = 6
+    taps: tuple[int, ...] = (6, 9, 12)
+    stride: int = 12
+    max_patches: int = 3000
+
+    @nn.compact
+    def __call__(self, rgb: Array) -> Array:
+        """Maps rgb (N, H, W, 3) in 0..1 to features (N, rows, columns, len(taps) * width)."""
+        batch, height, width, _ = rgb.shape
+        stride = max(self.stride, math.sqrt(height * width / self.max_patches))
+        rows, columns = (max(round(size / stride), 1) for size in (height, width))
+        rgb = jax.image.resize(rgb, (batch, _PATCH * rows, _PATCH * columns, 3), "linear")
+        patches = space_to_depth((rgb - _MEAN) / _DEVIATION, _PATCH)
+        x = dense(patches, self.width, name="embeddings.patch_embeddings.projection")
+
+        start = nn.initializers.normal(0.02)
+        shape = 1, 1 + _TRAINED_GRID**2, self.width
+        positions = self.param("embeddings.position_embeddings", start, shape)
+        first = self.param("embeddings.cls_token", start, (1, 1, self.width)) + positions[:, :1]
+        grid = positions[0, 1:].reshape(_TRAINED_GRID, _TRAINED_GRID, -1)
+        down, across = (_bicubic(_TRAINED_GRID, size) for size in (rows, columns))
+        x += across @ jnp.tensordot(down, grid, 1)
+        x = jnp.concatenate([first.repeat(batch, 0), x.reshape(batch, -1, self.width)], 1)
+
+        normalise, outputs = nn.LayerNorm(name="layernorm"), []
+        for layer in range(max(self.taps)):
+            x = _Block(self.heads, name=f"encoder.layer.{layer}")(x)
+            if layer + 1 in self.taps:
+                outputs.append(normalise(x[:, 1:]))
+        return jnp.concatenate(outputs, -1).reshape(batch, rows, columns, -1)
+
+    @nn.nowrap
+    def pretrained_parameters(self, source: str) -> Tree:
+        """Reads the published weights from "hub", or from a folder or file that holds them."""
+        file = find_weights(source, REPOSITORY)
+        shapes = jax.eval_shape(
+            self.clone(parent=None).init, jax.random.key(0), jnp.zeros((1, _PATCH, _PATCH, 3))
+        )
+        shapes = traverse_util.flatten_dict(shapes["params"])
+        renamed = {"kernel": "weight", "scale": "weight"}
+        keys = {path: ".".join([*path[:-1], renamed.get(path[-1], path[-1])]) for path in shapes}
+        # PyTorch puts a layer's outputs first, and a patch's colours before its pixels.
+        tensors = {
+            key: np.moveaxis(x, 1, -1).reshape(len(x), -1).T if x.ndim in (2, 4) else x
+            for key, x in read_checkpoint(file).items()
+            if key in keys.values()
+        }
+        check_tensors(file, tensors, {keys[path]: x.shape for path, x in shapes.items()})
+        return traverse_util.unflatten_dict(
+            {path: np.ascontiguousarray(tensors[key], np.float32) for path, key in keys.items()}
+        )
