@@ -41,7 +41,8 @@ def test_any_size(size, model):
     assert depth.shape == confidence.shape == size
     assert depth.dtype == confidence.dtype == np.float32
     np.testing.assert_allclose(depth, 7, rtol=0.05)
-    assert ((confidence > 0) & (confidence < 1)).all()
+    assert ((confidence > 0) & (confidence <= 1)).all()
+    assert (confidence[np.eye(*size) == 0] < 1).all()  # Only a measurement is certain.
 
 
 @pytest.mark.parametrize("trained", [True, False])
