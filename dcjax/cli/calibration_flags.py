@@ -68,15 +68,14 @@ _LIDAR_FLAGS: dict[str, dict[str, Any]] = {
 }
 
 
-def _add(parser: argparse.ArgumentParser, flags: dict[str, Any], *, required: bool) -> None:
+def _add(parser: argparse.ArgumentParser, flags: dict[str, Any]) -> None:
     add = parser.add_argument_group("calibration (see docs/calibration.md)").add_argument
     add(
         "--calibration",
         action="append",
-        required=required,
         metavar="FILE",
         help="a calibration file, or a date's folder of KITTI; repeat the flag if the calibration "
-        "is in several files",
+        "is in several files. With several cameras: CAMERA=FILE, or a folder with a file for each",
     )
     for name, settings in flags.items():
         add(f"--{name.replace('_', '-')}", **settings)
@@ -88,12 +87,12 @@ def _stated(options: argparse.Namespace, flags: dict[str, Any]) -> dict[str, Any
 
 def add_camera_flags(parser: argparse.ArgumentParser) -> None:
     """Adds the flags of a command that may be given a camera's intrinsics."""
-    _add(parser, _CAMERA_FLAGS, required=False)
+    _add(parser, _CAMERA_FLAGS)
 
 
 def add_rig_flags(parser: argparse.ArgumentParser) -> None:
     """Adds the flags of a command that projects scans, `--columns` and `--min-range` among them."""
-    _add(parser, _CAMERA_FLAGS | _LIDAR_FLAGS, required=True)
+    _add(parser, _CAMERA_FLAGS | _LIDAR_FLAGS)
     add = parser.add_argument_group("point clouds").add_argument
     add(
         "--columns",
@@ -103,9 +102,9 @@ def add_rig_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--min-range",
         type=float,
-        default=0.3,
         metavar="METRES",
-        help="points nearer than this to the LiDAR are left out, and counted (default: 0.3)",
+        help="points nearer than this to the LiDAR are left out, and counted (default: 0.3, and 0 "
+        "for a bag's depth images)",
     )
 
 
@@ -117,8 +116,6 @@ def read_camera(options: argparse.Namespace) -> "Calibration | None":
     return read_intrinsics(options.calibration, **stated) if options.calibration else None
 
 
-def read_rig(options: argparse.Namespace) -> "Calibration":
-    """The rig that the flags of `add_rig_flags` describe."""
-    from dcjax.io.calibration import read_calibration
-
-    return read_calibration(options.calibration, **_stated(options, _CAMERA_FLAGS | _LIDAR_FLAGS))
+def rig_statements(options: argparse.Namespace) -> dict[str, Any]:
+    """What the flags of `add_rig_flags` state, as keyword arguments of `read_calibration`."""
+    return _stated(options, _CAMERA_FLAGS | _LIDAR_FLAGS)

@@ -11,11 +11,11 @@ from dcjax.errors import InputError
 def register(commands: Any) -> None:
     parser = commands.add_parser(
         "inspect",
-        help="say what a folder of frames holds, and what is wrong with it",
-        description="Reads a plain folder or a data set. Fails if a frame is broken.",
+        help="say what a folder of frames or a bag holds, and what is wrong with it",
+        description="Reads a plain folder, a data set or a bag. Fails if a part of it is broken.",
     )
     add = parser.add_argument
-    add("data", help="a plain folder, or a data set as downloaded")
+    add("data", help="a plain folder, a data set as downloaded, or a ROS bag or MCAP")
     add_reading(parser)
     add_data_set(parser)
     add(
@@ -34,5 +34,7 @@ def run(options: argparse.Namespace) -> None:
 
     summary = inspect(options.data, sample=options.sample, **data_settings(options))
     print(json.dumps(summary, indent=2) if options.json else summary_text(summary))
+    if summary["broken"] and summary["layout"] == "bag":
+        raise InputError(f"{options.data}: is not whole")
     if summary["broken"]:
         raise InputError(f"{options.data}: {len(summary['broken'])} frame(s) are broken")

@@ -71,30 +71,41 @@ def _decode(path: StrPath, content: bytes) -> np.ndarray:
     return np.array(image if image.mode in ("L", "I;16", "RGB") else image.convert("RGB"))
 
 
-def decode(path: StrPath) -> np.ndarray:
-    """An image file's pixels as they are stored: (H, W), or (H, W, 3) RGB without any alpha.
+def decode_bytes(name: StrPath, content: bytes) -> np.ndarray:
+    """An image's pixels as they are stored: (H, W), or (H, W, 3) RGB without any alpha.
 
     An orientation tag is ignored, because calibration and depth refer to the stored pixel grid.
     """
     try:
-        if Path(path).stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: larger than the limit of {MAX_BYTES:,} bytes")
-        return _decode(path, Path(path).read_bytes())
+        return _decode(name, content)
     except InputError:
         raise
     except Image.DecompressionBombError as error:
-        raise InputError(f"{path}: more than the limit of {MAX_PIXELS:,} pixels") from error
+        raise InputError(f"{name}: more than the limit of {MAX_PIXELS:,} pixels") from error
     except Exception as error:  # The decoders raise many kinds.
-        cause = getattr(error, "strerror", None) or "not an image, or damaged or cut off"
-        raise InputError(f"{path}: {cause}") from error
+        raise InputError(f"{name}: not an image, or damaged or cut off") from error
+
+
+def decode(path: StrPath) -> np.ndarray:
+    """Like `decode_bytes`, for a file."""
+    try:
+        if Path(path).stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: larger than the limit of {MAX_BYTES:,} bytes")
+        return decode_bytes(path, Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+
+
+def as_rgb(name: StrPath, image: np.ndarray) -> np.ndarray:
+    """Decoded colour or grey pixels as (H, W, 3) RGB, in their own uint8 or uint16."""
+    if image.dtype not in (np.uint8, np.uint16):
+        raise InputError(f"{name}: holds {image.dtype}, but an image must have 8 to 16 bits")
+    return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image
 
 
 def read_stored_image(path: StrPath) -> np.ndarray:
-    """A colour, grey or palette image as (H, W, 3) RGB, in the file's own uint8 or uint16."""
-    image = decode(path)
-    if image.dtype not in (np.uint8, np.uint16):
-        raise InputError(f"{path}: holds {image.dtype}, but an image must have 8 to 16 bits")
-    return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image
+    """A colour, grey or palette image file as (H, W, 3) RGB, in its own uint8 or uint16."""
+    return as_rgb(path, decode(path))
 
 
 def bits_used(images: Iterable[np.ndarray]) -> int:

@@ -39,6 +39,8 @@ def scan_from_fields(fields: Fields) -> Scan:
     """The scan in named arrays, without lost pulses, which drivers write as NaN or as zeros."""
     fields = {name.lower(): values for name, values in fields.items()}
     _check_xyz(fields)
+    if {"time_sec", "time_nsec"} <= fields.keys():  # As Luminar's driver writes them.
+        fields["time"] = fields["time_sec"] + fields["time_nsec"] / 1e9
     with np.errstate(all="ignore"):
         x, y, z = (np.asarray(fields[axis], np.float32).ravel() for axis in "xyz")
         size = np.abs(x) + np.abs(y) + np.abs(z)
@@ -60,7 +62,7 @@ def _check_xyz(names: Mapping[str, object] | tuple[str, ...]) -> None:
         raise InputError(f"it has no fields x, y and z among {', '.join(names)[:200]}")
 
 
-def _check_count(points: int, stated: int | None = None) -> None:
+def check_count(points: int, stated: int | None = None) -> None:
     if points > MAX_POINTS:
         raise InputError(f"it has {points:,} points; the limit is {MAX_POINTS:,}")
     if stated not in (None, points):
@@ -74,7 +76,7 @@ def _fields(records: np.ndarray) -> dict[str, np.ndarray]:
 def _read_bin(path: Path, columns: int | str) -> Fields:
     record = raw_scan.record_type(columns)
     _check_xyz(record.names or ())
-    _check_count(path.stat().st_size // record.itemsize)
+    check_count(path.stat().st_size // record.itemsize)
     fields = _fields(records := raw_scan.read_records(path, record))
     if str(columns) == "5" and raw_scan.numbers_beams(records, "column4"):  # As in nuScenes.
         fields["ring"] = fields["column4"]
@@ -84,11 +86,11 @@ def _read_bin(path: Path, columns: int | str) -> Fields:
 def _read_npy(path: Path) -> Fields:
     array = np.lib.format.open_memmap(path, mode="r")
     if array.dtype.names:
-        _check_count(array.size)
+        check_count(array.size)
         return _fields(array)
     if array.dtype.kind not in "fiu" or array.ndim < 2 or not 3 <= array.shape[-1] <= 64:
         raise InputError(f"it holds {array.dtype} {array.shape}, not one row of x, y, z per point")
-    _check_count(array.size // array.shape[-1])
+    check_count(array.size // array.shape[-1])
     return {axis: array[..., index] for index, axis in enumerate("xyz")}
 
 
@@ -101,7 +103,7 @@ def _read_pcd(path: Path) -> Fields:
     lines = (line.split() for line in content[: data.start()].splitlines())
     header, body = {words[0]: words[1:] for words in lines if words}, content[data.end() :]
     grid = header[b"WIDTH"] + header.get(b"HEIGHT", []) if b"POINTS" not in header else []
-    _check_count(stated := int(header.get(b"POINTS", [np.prod([int(n) for n in grid])])[0]))
+    check_count(stated := int(header.get(b"POINTS", [np.prod([int(n) for n in grid])])[0]))
     names = header.get(b"FIELDS") or header[b"COLUMNS"]
     counts = header.get(b"COUNT", [b"1"] * len(names))
     # pypcd4 takes only version 0.7's header, with plain names and no field of count 0. PCL writes
@@ -123,9 +125,9 @@ def _read_pcd(path: Path) -> Fields:
         # PCL takes any blanks between numbers, and Open3D ends rows with one; pypcd4 does not.
         body = b"\n".join(b" ".join(line.split()) for line in body.splitlines())
     if stated and not body.strip():
-        _check_count(0, stated)
+        check_count(0, stated)
     records = PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(text + body))).pc_data
-    _check_count(records.size, stated)
+    check_count(records.size, stated)
     return _fields(records)
 
 
@@ -135,14 +137,14 @@ def _read_ply(path: Path) -> Fields:
     header, end, body = path.read_bytes().partition(b"end_header")
     if not (line := re.search(rb"(?m)^element vertex[ \t]+(\d{1,30})", header)):
         raise InputError("it has no PLY header that states the number of vertices")
-    _check_count(stated := int(line[1]))
+    check_count(stated := int(line[1]))
     if not stated:
         return dict.fromkeys("xyz", np.empty(0))
     # PCL declares an element of no faces and no properties, which trimesh does not take.
     content = re.sub(rb"element \w+ 0\s+(?!\s|property)", b"", header) + end + body
     # Without `skip_materials`, trimesh would open whichever image the file names.
     mesh = load_ply(io.BytesIO(content), skip_materials=True, fix_texture=False)
-    _check_count(len(mesh["vertices"]), stated)
+    check_count(len(mesh["vertices"]), stated)
     vertices = mesh["metadata"]["_ply_raw"]["vertex"]["data"]
     return vertices if isinstance(vertices, dict) else _fields(vertices)
 
@@ -155,7 +157,7 @@ def _read_las(path: Path) -> Fields:
     if not 54 * records <= start <= path.stat().st_size:
         raise ValueError("the header describes more than the file holds")
     with laspy.open(path, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False) as file:
-        _check_count(stated := file.header.point_count)
+        check_count(stated := file.header.point_count)
         if stated * file.header.point_format.size > MAX_BYTES:
             raise InputError(f"its points take more than the limit of {MAX_BYTES:,} bytes")
         if stated and file.header.are_points_compressed:
@@ -164,7 +166,7 @@ def _read_las(path: Path) -> Fields:
             if table > 0 and np.fromfile(path, "<u4", 2, offset=table)[1] > stated + 1:
                 raise ValueError("there are more chunks than points")
         cloud = file.read_points(-1)
-    _check_count(len(cloud), stated)
+    check_count(len(cloud), stated)
     names = {*_RING_FIELDS, *_TIME_FIELDS}.intersection(cloud.point_format.dimension_names)
     # Lower-case x, y and z are scaled and offset as the header says.
     return {name: np.asarray(cloud[name]) for name in (*"xyz", *names)}

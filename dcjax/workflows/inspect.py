@@ -9,8 +9,9 @@ import numpy as np
 from dcjax.data.checks import check_labels
 from dcjax.data.source import Source, spread_over
 from dcjax.data.splits import recordings
-from dcjax.datasets.registry import find_layout, open_whole
+from dcjax.datasets.registry import cameras_in, find_layout, open_whole
 from dcjax.io.files import StrPath
+from dcjax.recordings.bag import is_bag, read_bag
 from dcjax.workflows.batch import each
 
 Summary = dict[str, Any]
@@ -64,13 +65,57 @@ def _read_frames(source: Source, sample: int) -> Summary:
     }
 
 
+def _inspect_bag(path: Path) -> Summary:
+    bag = read_bag(path)
+    topics = {}
+    for name, topic in sorted(bag.topics.items()):
+        seconds = (topic.last - topic.first) / 1e9
+        topics[name] = {
+            "type": topic.type,
+            "kind": topic.kind,
+            "messages": topic.count,
+            "rate": (topic.count - 1) / seconds if seconds else None,
+            "frame": topic.frame,
+            "delay": None if topic.frame is None else topic.delay / 1e9,
+        }
+    times = [time for topic in bag.topics.values() for time in (topic.first, topic.last)]
+    return {
+        "layout": "bag",
+        "seconds": (max(times) - min(times)) / 1e9,
+        "topics": topics,
+        "transforms": [
+            {"parent": parent, "child": child, "moves": moves}
+            for parent, child, moves in sorted(bag.tree.edges())
+        ],
+        "broken": bag.faults,
+    }
+
+
+def _bag_text(summary: Summary) -> str:
+    rows = [("Topic", "Type", "Messages", "Hz", "Kind", "Frame", "Stamp's age")]
+    for name, topic in summary["topics"].items():
+        rate = f"{topic['rate']:.1f}" if topic["rate"] else ""
+        age = "" if topic["delay"] is None else f"{topic['delay']:.3f} s"
+        count, frame = str(topic["messages"]), topic["frame"] or ""
+        rows.append((name, topic["type"], count, rate, topic["kind"], frame, age))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [f"A bag of {summary['seconds']:.1f} s.", ""]
+    lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines += ["", "Frames in tf, as parent > child:" + " none" * (not summary["transforms"])]
+    lines += [
+        "  {parent} > {child}".format(**edge) + " (moves)" * edge["moves"]
+        for edge in summary["transforms"]
+    ]
+    return "\n".join([*lines, *summary["broken"]])
+
+
 def inspect(
     root: StrPath, *, encoding: str = "", split: str = "train", sample: int = 0, **settings: Any
 ) -> Summary:
-    """Reads a plain folder or a data set, and says what it holds.
+    """Reads a plain folder, a data set or a bag, and says what it holds.
 
     Args:
-        root: The folder.
+        root: The folder, or the bag.
         encoding: The encoding of a plain folder's depth files, unless it has a `rig.json`.
         split: Which split of a data set to read.
         sample: Reads only this many frames, evenly spread; 0 reads all.
@@ -78,9 +123,18 @@ def inspect(
 
     Returns:
         Plain values: "layout", "frames", "sizes", statistics of "input" and "labels", and the
-        lists "unpaired", "empty" and "broken", among others.
+        lists "unpaired", "empty" and "broken", among others. A folder of several cameras has
+        these for each of its "cameras". A bag has "topics", "transforms" and "broken".
     """
     root = Path(root).expanduser()
+    # Frames may have been projected into the folder of their own bag.
+    if is_bag(root) and not ((root / "rgb").is_dir() or any(root.glob("*/rgb"))):
+        return _inspect_bag(root)
+    if folders := cameras_in(root):
+        settings |= {"encoding": encoding, "split": split, "sample": sample}
+        cameras = {name: inspect(folder, **settings) for name, folder in folders.items()}
+        broken = [fault for camera in cameras.values() for fault in camera["broken"]]
+        return {"layout": "cameras", "cameras": cameras, "broken": broken}
     source = open_whole(root, split=split, encoding=encoding, **settings)
     summary: Summary = {"layout": find_layout(root), "encoding": source.encoding, "rig": None}
     if rig := source.rig_file:
@@ -94,6 +148,10 @@ def inspect(
 
 def summary_text(summary: Summary) -> str:
     """A line for each fact, and for the first few frames of each kind of fault."""
+    if summary["layout"] == "bag":
+        return _bag_text(summary)
+    if cameras := summary.get("cameras"):
+        return "\n\n".join(f"{'Camera:':16}{k}\n{summary_text(v)}" for k, v in cameras.items())
 
     def depths(found: Summary | None) -> str:
         if not found:

@@ -1,36 +1,36 @@
 """From a recording and its calibration to a plain folder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dcjax.console import say
-from dcjax.data.source import Frame, spread_over
-from dcjax.errors import InputError, naming
+from dcjax.data.source import spread_over
+from dcjax.errors import InputError
 from dcjax.geometry.calibration import MIN_RANGE, Calibration
 from dcjax.geometry.scan_lines import find_beams
-from dcjax.io.calibration import read_calibration
+from dcjax.io.calibration import cameras_with_files, files_by_camera, read_calibration
 from dcjax.io.depth import SUFFIXES, check_encoding, encode_depth, storable
 from dcjax.io.files import StrPath
-from dcjax.io.images import bits_used, encode_jpeg, encode_png
+from dcjax.io.images import encode_jpeg, encode_png
 from dcjax.io.previews import overlay
 from dcjax.io.rig_file import RIG_FILE, RigFile, read_rig
+from dcjax.recordings.camera import Camera, attach_poses, with_motion
 from dcjax.recordings.folders import read_folders
-from dcjax.recordings.frames import make_frame
+from dcjax.recordings.motion import Motion, read_poses
 from dcjax.recordings.pairing import pair_by_name, pair_by_time
-from dcjax.recordings.recording import Pair, Recording
+from dcjax.recordings.transforms import TransformTree
 from dcjax.workflows import output_folder
-from dcjax.workflows.batch import Outcome, each
+from dcjax.workflows.batch import Outcome
+from dcjax.workflows.frames import Arrays, FrameMaker, open_bag
 from dcjax.workflows.output_folder import FrameJob, Record
 
 _PARTS = "rgb", "sparse", "overlays"
-_SAMPLES = 5  # Frames that are read first, to check the rig and find the image size and the beams.
-Arrays = tuple[np.ndarray, np.ndarray]  # An image and a scan's points.
 
 
-def _choose_encoding(out: Path, encoding: str) -> str:
+def _choose_encoding(out: Path, encoding: str, default: str) -> str:
     """The encoding for `sparse/`. One `rig.json` states it for any labels in the folder too."""
     parts = [path.name for path in out.glob("*") if path.name.lower() == "depth"]
     labels = output_folder.data_files(out, parts)
@@ -40,41 +40,8 @@ def _choose_encoding(out: Path, encoding: str) -> str:
             f"{out / min(labels)}: is a label whose unit is not known. Give the labels' encoding "
             "with --encoding, and the sparse depth will have the same"
         )
-    check_encoding(encoding := encoding or (rig.encoding if rig else "kitti"))
+    check_encoding(encoding := encoding or (rig.encoding if rig else default))
     return encoding
-
-
-def _survey(
-    pairs: Sequence[Pair], project: Callable[[Pair, Arrays], Any]
-) -> tuple[list[np.ndarray], list[Any]]:
-    """The images and scans of a few pairs that work. If none does, neither will the others."""
-    images, scans, errors = [], [], []
-    for pair in (pairs[index] for index in spread_over(len(pairs), _SAMPLES)):
-        try:
-            image, scan = pair.image.read(), pair.scan.read()
-            project(pair, (image, scan.points))
-        except InputError as error:
-            errors.append(error)
-        else:
-            images.append(image)
-            scans.append(scan)
-    if not images or (errors and not any(len(scan.points) for scan in scans)):
-        raise errors[0]
-    return images, scans
-
-
-def _bit_depth(pairs: Sequence[Pair], samples: Sequence[np.ndarray], out: Path) -> int:
-    """The bits that the brightest image uses, in this recording or among the folder's others."""
-    bits = bits_used(samples)
-    if bits < 16 and any(image.dtype != np.uint8 for image in samples):
-        found = each(
-            "Measuring", lambda pair: bits_used([pair.image.read()]), pairs, [], quiet=True
-        )
-        bits = max(found)
-    record = output_folder.read_record(out)
-    if record and record.frames.keys() - {pair.image.name for pair in pairs}:
-        return max(bits, record.origin.get("bit depth", bits))
-    return bits
 
 
 def _origin(rig: RigFile) -> dict[str, Any]:
@@ -96,51 +63,28 @@ def _adopt(out: Path, files: set[str]) -> Record:
     return Record("project", _origin(rig), output_folder.entries_for(ours))
 
 
-def project_recording(
-    recording: Recording,
-    pairs: Sequence[Pair],
-    calibration: Calibration,
-    out: Path,
-    *,
-    width: int,
-    min_range: float,
-    encoding: str,
-    overlays: int,
-    overwrite: bool,
+def _write_camera(
+    maker: FrameMaker, out: Path, encoding: str, overlays: int, overwrite: bool
 ) -> Outcome:
-    """Writes these pairs of a recording as a plain folder; see `project_folder`."""
-    if min(width, overlays) < 0:
-        raise InputError("the width and the number of overlays cannot be negative")
-    encoding = _choose_encoding(out, encoding)
-    by_name = {pair.image.name: pair for pair in pairs}
-    used = {capture.place for pair in pairs for capture in pair}
-    if left := {capture.place for sensor in recording for capture in sensor} - used:
-        say(f"{len(left)} images and scans have no partner, such as {min(left)}")
-
-    def project(pair: Pair, arrays: Arrays, bits: int = 16) -> tuple[Frame, int]:
-        with naming(f"{pair.image.place} and {pair.scan.place}"):
-            settings: dict[str, Any] = {"width": width, "bits": bits, "min_range": min_range}
-            return make_frame(pair.image.name, *arrays, calibration, **settings)
-
-    images, scans = _survey(pairs, project)
-    size, bits = images[0].shape[:2], _bit_depth(pairs, images, out)
-    lidar = find_beams([scan.points for scan in scans], [scan.ring for scan in scans])
-    rig = RigFile(calibration.undistorted(size, width), encoding, lidar)
-    shown = {pairs[index].image.name for index in spread_over(len(pairs), overlays)}
-    left_out: list[tuple[int, int]] = []
+    camera, names = maker.camera, [*maker.camera.pairs]
+    record = output_folder.read_record(out)
+    if record and record.frames.keys() - {*names}:  # All frames of a folder are scaled alike.
+        maker.bits = max(maker.bits, record.origin.get("bit depth", 0))
+    lidar = None
+    if camera.sweeps == 1 and not camera.from_depth_images:
+        scans = [camera.pairs[name].scan.read() for name in maker.samples]
+        lidar = find_beams([scan.points for scan in scans], [scan.ring for scan in scans])
+    rig = RigFile(maker.calibration, encoding, lidar)
+    shown = {names[index] for index in spread_over(len(names), overlays)}
+    too_far: list[int] = []
 
     def encode(name: str, arrays: Arrays) -> dict[str, bytes]:
-        pair, (image, points) = by_name[name], arrays
-        if image.shape[:2] != size:
-            found = f"{image.shape[1]}x{image.shape[0]}"
-            raise InputError(f"{pair.image.place}: is {found}, unlike the other images")
-        if not len(points):
-            say(f"{pair.scan.place}: the scan is empty")
-        frame, too_near = project(pair, arrays, bits)
+        frame = maker.make(name, arrays)
         sparse = frame.sparse * (fits := storable(frame.sparse, encoding))
         if (unfit := int((~fits).sum())) > np.count_nonzero(sparse):
-            raise InputError(f"{pair.scan.place}: most points are too far for encoding {encoding}")
-        left_out.append((too_near, unfit))
+            place = camera.pairs[name].scan.place
+            raise InputError(f"{place}: most points are too far for encoding {encoding}")
+        too_far.append(unfit)
         files = {
             f"rgb/{name}.png": encode_png(frame.rgb),
             f"sparse/{name}{SUFFIXES[encoding][0]}": encode_depth(sparse, encoding),
@@ -149,26 +93,102 @@ def project_recording(
             files[f"overlays/{name}.jpg"] = encode_jpeg(overlay(frame.rgb, sparse))
         return files
 
-    lens = [calibration.fisheye, np.trim_zeros([*map(float, calibration.distortion)], "b")]
+    lens = camera.calibration
+    origin = _origin(rig) | {
+        "lens distortion": [lens.fisheye, np.trim_zeros([*map(float, lens.distortion)], "b")],
+        "minimum range": float(camera.min_range),
+        "bit depth": maker.bits,
+        "number of sweeps": camera.sweeps,
+    }
+    by_image = all(name == pair.image.name for name, pair in camera.pairs.items())
+    namesakes = camera.recording.images if by_image else camera.recording.scans
     job = FrameJob(
         command="project",
-        origin=_origin(rig)
-        | {"lens distortion": lens, "minimum range": float(min_range), "bit depth": bits},
+        origin=origin,
         parts=_PARTS,
-        names=[*by_name],
-        read=lambda name: (by_name[name].image.read(), by_name[name].scan.read().points),
+        names=names,
+        read=camera.read,
         encode=encode,
         adopt=lambda files: _adopt(out, files),
         common={RIG_FILE: rig.encode()},
-        unpaired={image.name for image in recording.images} - by_name.keys(),
+        unpaired={capture.name for capture in namesakes} - {*names},
     )
-    outcome = output_folder.write_frames(out, job, title="Projecting", overwrite=overwrite)
-    too_near, unfit = np.sum([(0, 0), *left_out], 0)
-    if too_near:
-        say(f"{too_near} points nearer than {min_range:g} m to the LiDAR were left out.")
-    if unfit:
-        say(f"{unfit} points too far for encoding {encoding} were left out.")
+    title = f"Projecting {camera.name}".strip()
+    outcome = output_folder.write_frames(out, job, title=title, overwrite=overwrite)
+    maker.report()
+    if any(too_far):
+        say(f"{sum(too_far)} points too far for encoding {encoding} were left out.")
     return outcome
+
+
+def _project(
+    cameras: Sequence[Camera], out: Path, width: int, encoding: str, overlays: int, overwrite: bool
+) -> Outcome:
+    """Writes one camera into `out`, or several into a subfolder each, once all are checked."""
+    if overlays < 0:
+        raise InputError("the number of overlays cannot be negative")
+    if len(cameras) > 1 and (out / RIG_FILE).exists():
+        raise InputError(f"{out}: holds the frames of a single camera; choose another --out")
+    present = sorted(path.parent.name for path in out.glob(f"*/{RIG_FILE}"))
+    if len(cameras) == 1 and len(present) > 1 and not (out / RIG_FILE).exists():
+        raise InputError(
+            f"{out}: has a folder for each of the cameras {', '.join(present)}; give this "
+            "camera's own folder as --out"
+        )
+    folders = [out / camera.name for camera in cameras] if len(cameras) > 1 else [out]
+    default = "mm" if cameras[0].from_depth_images else "kitti"
+    encodings = [_choose_encoding(folder, encoding, default) for folder in folders]
+    makers = [FrameMaker(camera, width) for camera in cameras]
+    jobs = zip(makers, folders, encodings, strict=True)
+    outcomes = [_write_camera(*job, overlays, overwrite) for job in jobs]
+    failures = [failure for outcome in outcomes for failure in outcome.failures]
+    return Outcome(sum(outcome.done for outcome in outcomes), failures)
+
+
+def project_bag(
+    bag: StrPath,
+    out: StrPath,
+    *,
+    width: int = 0,
+    encoding: str = "",
+    overlays: int = 8,
+    overwrite: bool = False,
+    **settings: Any,
+) -> Outcome:
+    """Like `project_folder`, for a ROS 1 bag, a ROS 2 bag or an MCAP.
+
+    Args:
+        bag: A .bag, .mcap or .db3 file, or a folder of such files that are one recording.
+        out: The plain folder to write. With several cameras, each has one in a subfolder.
+        width: As for `project_folder`.
+        encoding: Likewise, but a depth camera's default is "mm".
+        overlays: Likewise.
+        overwrite: Likewise.
+        **settings: The flags in docs/bags.md, such as `image_topics`, `scan_topic`, `calibration`
+            and `sweeps`. `recordings.bag_cameras.bag_cameras` lists them all.
+    """
+    cameras = open_bag(bag, **settings)
+    topics = (camera.recording.images[0].place.partition(" ")[0] for camera in cameras)
+    scans = cameras[0].recording.scans[0].place.partition(" ")[0]
+    say(f"Projecting {scans} into {', '.join(topics)}.")
+    return _project(cameras, Path(out).expanduser(), width, encoding, overlays, overwrite)
+
+
+def _calibrations(images: Path, given: Any, statements: dict[str, Any]) -> dict[str, Calibration]:
+    """By the subfolder of each camera, its calibration. A single camera's subfolder is ""."""
+    if isinstance(given, Calibration):
+        if statements:
+            raise TypeError(f"unexpected keyword {min(statements)} beside a Calibration")
+        return {"": given}
+    folders = sorted(path.name for path in images.glob("[!._@]*") if path.is_dir())
+    if not (cameras := cameras_with_files(given, folders)):
+        return {"": read_calibration(given, **statements)}
+    if others := [name for name in folders if name not in cameras]:
+        say(f"No calibration is given for {', '.join(others)} in {images}, so that is left out.")
+    return {
+        name: read_calibration(files, defaults={"camera": name}, **statements)
+        for name, files in files_by_camera(given, cameras).items()
+    }
 
 
 def project_folder(
@@ -186,6 +206,11 @@ def project_folder(
     encoding: str = "",
     overlays: int = 8,
     overwrite: bool = False,
+    poses: StrPath = "",
+    poses_of: str = "lidar",
+    motion: str = "auto",
+    sweeps: int = 1,
+    **statements: Any,
 ) -> Outcome:
     """Writes `rgb/`, `sparse/`, `overlays/` and `rig.json` into `out`, or adds frames to them.
 
@@ -194,7 +219,9 @@ def project_folder(
     Args:
         images: A folder of images, or one image. Subfolders are recordings, and are kept.
         points: A folder of point clouds, or one point cloud.
-        calibration: The file or files for `read_calibration`, or its result.
+        calibration: The file or files for `read_calibration`, or its result. For several cameras,
+            which are subfolders of `images`: "CAMERA=FILE" for each, or a folder with a file named
+            after each. Every camera then gets a plain folder of its own in `out`.
         out: The plain folder to write.
         columns: The layout of `.bin` files, which must be given for them; see `read_points`.
         pair: "name" pairs files of the same name, and "time" by the timestamps in their names.
@@ -206,6 +233,12 @@ def project_folder(
             it is the one in the folder's `rig.json`, or else "kitti".
         overlays: The number of frames to draw their points on, for checking the calibration.
         overwrite: Whether to replace the frames of these names that dcjax wrote into `out` before.
+        poses: A trajectory in TUM's format, by which points are moved to the instant of the image.
+            The files' names must then be timestamps on its clock.
+        poses_of: Whose poses those are: "lidar", "camera", or the name of one of several cameras.
+        motion: "auto", "points", "scans" or "off"; see docs/bags.md.
+        sweeps: The number of scans in each frame: its own, and those before it.
+        **statements: What the calibration files leave open; see `read_calibration`.
 
     Returns:
         The count of frames that are `done`, and the messages of `failures`, which are left out.
@@ -213,22 +246,24 @@ def project_folder(
     images, points, out = (Path(path).expanduser() for path in (images, points, out))
     if pair not in ("name", "time"):
         raise InputError(f"frames are paired by name or by time, not by {pair!r}")
+    rigs = _calibrations(images, calibration, statements)
     for given in (images.resolve(), points.resolve()):
-        for part in ((out / part).resolve() for part in _PARTS):
-            if part.is_relative_to(given) or given.is_relative_to(part):
+        for part in (out / name / part for name in {"", *rigs} for part in _PARTS):
+            if part.resolve().is_relative_to(given) or given.is_relative_to(part.resolve()):
                 raise InputError(f"{out}: would put new files among those in {given}")
-    if not isinstance(calibration, Calibration):
-        calibration = read_calibration(calibration)
-    timed = pair == "time"
-    recording = read_folders(images, points, columns=columns, timed=timed, time_unit=time_unit)
-    return project_recording(
-        recording,
-        pair_by_time(recording, max_gap) if timed else pair_by_name(recording),
-        calibration,
-        out,
-        width=width,
-        min_range=min_range,
-        encoding=encoding,
-        overlays=overlays,
-        overwrite=overwrite,
-    )
+    cameras, timed = [], pair == "time" or bool(poses)
+    for name, rig in rigs.items():
+        files = read_folders(
+            images / name, points, columns=columns, timed=timed, time_unit=time_unit
+        )
+        pairs = pair_by_time(files, max_gap) if pair == "time" else pair_by_name(files)
+        # Several cameras share the scan, so its name is the one that their frames have in common.
+        named = {(each.scan if len(rigs) > 1 else each.image).name: each for each in pairs}
+        cameras.append(Camera(name, files, named, rig, min_range))
+    moves = None
+    if poses:
+        tree, path = TransformTree(), Path(poses).expanduser()
+        attach_poses(tree, read_poses(path), path, poses_of, "lidar", cameras)
+        moves = Motion(tree, str(path), "lidar")
+    cameras = [with_motion(camera, moves, motion, sweeps) for camera in cameras]
+    return _project(cameras, out, width, encoding, overlays, overwrite)

@@ -190,11 +190,11 @@ def _parse(text: str, origin: str) -> Entry:
     return Entry(roots[0], origin)
 
 
-def load(source: Path | Mapping[str, Any]) -> Entry:
-    """The root entry of a file, or of a mapping that has a file's keys."""
+def load(source: Path | Mapping[str, Any], origin: str = "the calibration") -> Entry:
+    """The root entry of a file, or of a mapping with a file's keys that is called `origin`."""
     if isinstance(source, Mapping):
         text = json.dumps(dict(source), default=lambda value: np.asarray(value).tolist())
-        return _parse(text, "the calibration")
+        return _parse(text, origin)
     try:
         if source.stat().st_size > MAX_BYTES:
             raise InputError(f"{source}: larger than the limit of {MAX_BYTES:,} bytes")

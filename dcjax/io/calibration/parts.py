@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,11 +41,13 @@ class Parts:
         stated: What the user said about the things that files leave open.
         needs_lidar: False if only the camera is wanted, so that transforms need not be understood.
         origin: The files' names.
+        defaults: What holds where the user stated nothing, such as what a topic's name implies.
     """
 
     stated: dict[str, Any]
     needs_lidar: bool
     origin: str
+    defaults: Mapping[str, str] = dataclasses.field(default_factory=dict)
     _values: dict[str, tuple[Any, Entry]] = dataclasses.field(default_factory=dict)
     _links: list[Link] = dataclasses.field(default_factory=list)
     _asked: set[str] = dataclasses.field(default_factory=set)
@@ -53,7 +55,11 @@ class Parts:
     def ask(self, name: str, default: str = "") -> str:
         """What the user stated under `name`, or else the default."""
         self._asked.add(name)
-        return self.stated.get(name, default)
+        return self.stated.get(name, default or self.defaults.get(name, ""))
+
+    def has(self, part: str) -> bool:
+        """Whether the "intrinsics", or any "transform", have been read."""
+        return bool(self._links) if part == "transform" else part in self._values
 
     def demand(self, name: str, entry: Entry, doubt: str) -> str:
         """What the user stated under `name`. Without that, `doubt` is the reason for refusing."""
@@ -64,7 +70,10 @@ class Parts:
 
     def choose(self, sensor: str, names: Collection[str], entry: Entry, default: str = "") -> str:
         """Which of the `names` in a file is the "camera" or the "lidar" that the user means."""
-        name = self.ask(sensor, next(iter(names)) if len(names) == 1 else default).lower()
+        implied = self.defaults.get(sensor, "").lower()
+        default = next(iter(names)) if len(names) == 1 else implied if implied in names else default
+        self._asked.add(sensor)
+        name = self.stated.get(sensor, default).lower()
         if name not in names:
             listed = ", ".join(list(names)[:12]) or "none"
             problem = (
