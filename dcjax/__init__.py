@@ -21,12 +21,16 @@ if TYPE_CHECKING:
     from dcjax.models.folder import load
     from dcjax.workflows.complete import complete_files
     from dcjax.workflows.export import export
+    from dcjax.workflows.frames import open_bag, read_frames
     from dcjax.workflows.inspect import inspect
     from dcjax.workflows.pack import pack
-    from dcjax.workflows.project import project_folder
+    from dcjax.workflows.project import project_bag, project_folder
     from dcjax.workflows.train import train
 
 _HOMES = {
+    "open_bag": "workflows.frames",
+    "project_bag": "workflows.project",
+    "read_frames": "workflows.frames",
     "Frame": "data.source",
     "Source": "data.source",
     "InputError": "errors",
@@ -58,12 +62,15 @@ __all__ = [
     "load",
     "methods",
     "networks",
+    "open_bag",
     "pack",
     "project",
+    "project_bag",
     "project_folder",
     "proxy_scores",
     "read_calibration",
     "read_depth",
+    "read_frames",
     "read_image",
     "read_points",
     "train",

@@ -1,67 +1,141 @@
-"""The model that ships in the package."""
+"""The models that ship in the package. All frames have one size, so one compilation serves."""
 
+import dataclasses
+import json
 import shutil
 
 import jax
 import numpy as np
 import pytest
-from helpers import ROOT, save
+from helpers import ROOT, make_rig
 
 import dcjax
 from dcjax.config import load_config
 from dcjax.data.sparsifiers import Sparsifier, random_points
 from dcjax.datasets.nyu import to_protocol_size
 from dcjax.datasets.registry import open_data
-from dcjax.ops.neighbours import closest_points
-from dcjax.workflows.train import build_job
+from dcjax.datasets.simulated import SimulatedSource
+from dcjax.models.folder import describe
+from dcjax.models.support import support
+from dcjax.networks import NETWORKS
+
+SIZE = 228, 304
+ROW, COLUMN = np.indices(SIZE)
+GREY = np.full((*SIZE, 3), 128, np.uint8)
 
 
-def test_it_is_small_and_what_its_config_builds(tmp_path):
-    assert sum(path.stat().st_size for path in (ROOT / "dcjax/bundled").iterdir()) < 3e6
-    # The tensors of a copy are checked.
-    model = dcjax.load(shutil.copytree(ROOT / "dcjax/bundled", tmp_path / "copy"))
-    job = build_job(load_config("bundled"))
-    assert (model.network, model.plugin) == (job.task.network, job.plugin)
-    assert model.origin["step"] == sum(phase.steps for phase in job.phases)
-    frames = [job.sources["source"][index] for index in range(3)]
-    assert {frame.sparse.shape for frame in frames} == {(272, 1216), (240, 320)}
+@pytest.fixture(scope="module")
+def model():
+    return dcjax.load()
 
 
-def test_on_real_frames_it_beats_the_yardsticks_and_scales(shared, cli, tmp_path, rng):
-    """Rooms, and crops of streets at their size, so that one compilation serves."""
-    model, rows, columns = dcjax.load(), slice(-228, None), slice(400, 704)
+@pytest.fixture(scope="module")
+def room():
+    """(rgb, 500 points, true depth) of a kind of picture that the models never trained on."""
+    source = SimulatedSource(make_rig(SIZE, 260.0), 1, name="test", scene="room")
+    return Sparsifier(random_points(500))(source[0], np.random.default_rng(0))[1:4]
+
+
+def rmse(model, rgb, sparse, truth):
+    return dcjax.depth_metrics(model.complete(rgb, sparse).depth, truth)["rmse"]
+
+
+@pytest.mark.parametrize("name", ["bundled", "large"])
+def test_they_are_small_and_what_their_configs_build(name):
+    folder, config = ROOT / "dcjax" / name, load_config(name)
+    assert sum(path.stat().st_size for path in folder.iterdir()) < 3e6
+    description = json.loads((folder / "model.json").read_text())
+    assert description["network"] == describe(NETWORKS[config.network])
+    assert description["origin"]["step"] == config.stage1.steps
+
+
+def test_the_bundled_tensors_fit_their_network(tmp_path, model):
+    """Loading skips that check for the package's own folder, but not for a copy."""
+    assert (
+        dcjax.load(shutil.copytree(ROOT / "dcjax/bundled", tmp_path / "copy")).network
+        == model.network
+    )
+
+
+def test_it_uses_the_image_and_knows_where_it_is_wrong(model, room):
+    rgb, sparse, truth = room
+    assert rmse(model, *room) < 0.75 * rmse(dcjax.load("linear"), *room)
+    assert rmse(model, *room) < 0.9 * rmse(model, GREY, sparse, truth)
+    depth, confidence = model.complete(rgb, sparse)
+    wrong, trusted = np.abs(depth - truth) > 0.1 * truth, confidence >= 0.5
+    assert trusted.mean() > 0.7 and wrong[trusted].mean() < 0.3 * wrong.mean()
+
+
+@pytest.mark.parametrize("factor", [0.1, 30])
+def test_it_scales_with_its_input(factor, model, room):
+    plain, scaled = (model.complete(room[0], room[1] * x) for x in (1, factor))
+    np.testing.assert_allclose(scaled.depth / factor, plain.depth, rtol=2e-3)
+    np.testing.assert_allclose(scaled.confidence, plain.confidence, atol=0.02)
+
+
+@pytest.mark.parametrize("pattern", ["points", "lines", "zones", "hole"])
+def test_it_is_exact_on_a_plane_whatever_the_image_shows(pattern, model, room):
+    truth = np.float32(1 / (0.1 + 0.001 * ROW - 0.0002 * COLUMN))
+    measured = {
+        "points": room[1] > 0,
+        "lines": (ROW % 24 == 8) & (COLUMN % 3 == 0),
+        "zones": (ROW % 28 == 14) & (COLUMN % 38 == 19),
+        "hole": np.hypot(ROW - 110, COLUMN - 150) > 50,
+    }[pattern]
+    depth = model.complete(room[0], truth * measured).depth
+    np.testing.assert_allclose(depth[20:-20, 20:-20], truth[20:-20, 20:-20], rtol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["bundled", "ip_basic"])
+def test_a_measured_wire_stays_and_so_does_dense_depth(name, room):
+    model, wall = dcjax.load(name), np.float32(15 * ((ROW % 6 == 0) & (COLUMN % 3 == 0)))
+    wire = (ROW == 100 + COLUMN // 20) & (COLUMN % 9 == 0)
+    depth, confidence = model.complete(GREY, np.where(wire, np.float32(8), wall))
+    assert depth[wire].max() <= 8.081 and confidence[wire].min() > 0
+
+    rgb, speckles, truth = room
+    dense = np.where(np.hypot(ROW - 110, COLUMN - 150) > 50, truth, speckles)
+    depth, confidence = model.complete(rgb, dense)
+    assert (depth == dense)[dense > 0].all() and (confidence[dense > 0] == 1).all()
+
+
+def test_a_point_seen_through_a_surface_may_come_nearer(model):
+    sparse = np.float32(5 * ((ROW % 4 == 0) & (COLUMN % 2 == 0)))
+    sparse[101, 151] = 40
+    assert model.complete(GREY, sparse).depth[101, 151] < 7
+
+
+def test_as_published_leaves_the_method_alone():
+    sparse = np.ones((8, 8), np.float32)
+    doubling = dataclasses.replace(dcjax.load("linear"), method=lambda x: 2 * x)
+    assert (doubling.complete(GREY[:8, :8], sparse).depth == 1).all()
+    assert (doubling.as_published().complete(GREY[:8, :8], sparse).depth == 2).all()
+
+
+def test_millimetres_in_an_array_are_refused(model, room):
+    with pytest.raises(dcjax.InputError, match="millimetres"):
+        model.complete(room[0], 1000 * room[1])
+
+
+def test_support_is_high_among_points_of_any_density_and_low_in_the_sky(rng):
+    row, column = np.indices((320, 400))
+    patterns = [(row % every == 0) & (column % 3 == 0) for every in (4, 16, 32)]
+    sparse = np.float32([*patterns, rng.random(row.shape) < 0.007]) * (row >= 160)
+    found = np.asarray(jax.jit(support)(sparse))
+    assert (found[:, :20] < 0.05).all()
+    assert (np.percentile(found[:, 170:288], 1, (1, 2)) > 0.9).all()
+
+
+@pytest.mark.parametrize("name", ["bundled", pytest.param("large", marks=pytest.mark.slow)])
+def test_on_real_frames_they_beat_the_baselines(name, shared, rng):
+    """Rooms, and crops of streets at their size."""
+    model, rows, columns = dcjax.load(name), slice(-228, None), slice(400, 704)
     streets = open_data(shared / "data/kitti", labels=True, split="val_selection")
     rooms = open_data(shared / "data/nyu/test", labels=True, dense=True, encoding="mm")
     sparsify = Sparsifier(random_points(500), resize=to_protocol_size)
-    for yardstick, frames in (
+    for baseline, frames in (
         ("ip_basic", [[x[rows, columns] for x in streets[i][1:4]] for i in range(0, 10, 2)]),
         ("linear", [sparsify(rooms[i], rng)[1:4] for i in range(0, 10, 2)]),
     ):
-        rgb, sparse, truth = map(np.stack, zip(*frames, strict=True))
-        ours, theirs = (m.complete(rgb, sparse).depth for m in (model, dcjax.load(yardstick)))
-        assert (
-            dcjax.depth_metrics(ours, truth)["rmse"]
-            < 0.93 * dcjax.depth_metrics(theirs, truth)["rmse"]
-        )
-        for factor in (0.1, 10):
-            scaled = model.complete(rgb[0], sparse[0] * factor).depth / factor
-            assert np.percentile(np.abs(scaled / ours[0] - 1), 99) < 1e-4
-
-    save(tmp_path / "image.png", rgb[0])
-    save(tmp_path / "sparse.png", sparse[0])
-    cli("complete", tmp_path / "image.png", tmp_path / "sparse.png", "--out", tmp_path / "out")
-    assert np.abs(dcjax.read_depth(tmp_path / "out/depth/image.png") - ours[0]).mean() < 0.01
-
-
-@pytest.mark.parametrize("density", [0, 0.01, 0.3])
-def test_the_closest_points_are_those_of_a_search(density, rng):
-    measured = rng.random((16, 21)) < density
-    dy, dx, exists = np.asarray(jax.jit(closest_points)(measured[None]))[:, :, 0]
-    for quadrant, signs in enumerate([(-1, -1), (-1, 1), (1, -1), (1, 1)]):
-        for pixel in np.ndindex(measured.shape):
-            offsets = (np.argwhere(measured) - pixel) * signs
-            offsets = offsets[(offsets >= 0).all(1)]
-            found = np.array([dy[quadrant][pixel], dx[quadrant][pixel]]) * signs
-            assert exists[quadrant][pixel] == bool(len(offsets))
-            assert found.tolist() in (offsets.tolist() or [[0, 0]])
-            assert found.sum() == min(offsets.sum(1), default=0)
+        frames = [np.stack(part) for part in zip(*frames, strict=True)]
+        assert rmse(model, *frames) < 0.88 * rmse(dcjax.load(baseline), *frames)

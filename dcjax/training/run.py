@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dcjax.console import say
 from dcjax.data.source import spread_over
 from dcjax.errors import InputError
@@ -29,6 +31,8 @@ def _write_report(
 ) -> None:
     shown = job.evaluation or job.sources.get("target") or job.sources["source"]
     frames = [shown[i] for i in spread_over(len(shown), _EXAMPLES)]
+    if (draw := job.augmentation.sparsifier) and shown is job.sources["source"]:
+        frames = [draw(frame, np.random.default_rng(0)) for frame in frames]
     examples = [(frame, run.model.complete(frame.rgb, frame.sparse)) for frame in frames]
     name = workdir.resolve().name
     page = report(
