@@ -123,8 +123,8 @@ def _fixed_frame(bag: Bag, poses: str, whose: str, lidar: str, cameras: Sequence
         return poses
     odometry = [topic for topic in _of_kind(bag, "odometry") if topic.poses.edges()]
     if not poses:
-        # A cloud that is registered already has the fixed frame for its own.
-        for fixed in map(bag.tree.fixed_frame, (lidar, cameras[0].frame_id)):
+        # The camera comes first, as a cloud that is registered already is in the fixed frame.
+        for fixed in map(bag.tree.fixed_frame, (cameras[0].frame_id, lidar)):
             if fixed and bag.tree.connects(fixed, lidar):
                 return fixed
         odometry = [t for t in odometry if whose or bag.tree.connects(t.poses.edges()[0][1], lidar)]

@@ -43,9 +43,8 @@ def pair_by_time(recording: Recording, max_gap: float) -> list[Pair]:
     candidates = []
     for scan in _in_order(recording.scans, "LiDAR"):
         after = bisect.bisect(images, _instant(scan), key=_instant)
-        near = [
-            image for image in images[max(after - 1, 0) : after + 1] if image.clock == scan.clock
-        ]
+        # The later image wins a tie, as most scans are stamped when they start.
+        near = [x for x in images[max(after - 1, 0) : after + 1][::-1] if x.clock == scan.clock]
         if gaps := [abs(_instant(image)[1] - _instant(scan)[1]) / 1e9 for image in near]:
             candidates.append((min(gaps), Pair(near[gaps.index(min(gaps))], scan)))
     candidates.sort(key=lambda candidate: candidate[0])
