@@ -6,7 +6,8 @@ from jax import Array
 
 def masked_mean(values: Array, mask: Array, axis: tuple[int, ...] | None = None) -> Array:
     """The mean of `values` where `mask` holds; 0, with a finite gradient, if it holds nowhere."""
-    return jnp.sum(jnp.where(mask, values, 0), axis) / jnp.maximum(jnp.sum(mask, axis), 1)
+    count = jnp.float32(mask).sum(axis)  # TensorRT lacks what a sum of integers is exported as.
+    return jnp.sum(jnp.where(mask, values, 0), axis) / jnp.maximum(count, 1)
 
 
 def absolute(x: Array) -> Array:

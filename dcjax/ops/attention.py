@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from dcjax.ops.platforms import plain_operations
 from dcjax.ops.precision import has_fused_attention, mixed_precision
 from dcjax.ops.resampling import pad
 
@@ -40,7 +41,7 @@ def attend(queries: Array, keys: Array, values: Array, count: int | None = None)
     if queries.dtype == jnp.bfloat16 and channels in range(8, 129, 8) and has_fused_attention():
         return _fused(queries, keys, values, count or keys.shape[1])
     keys, values = keys[:, :count], values[:, :count]
-    if length <= _QUERIES_AT_ONCE:
+    if length <= _QUERIES_AT_ONCE or plain_operations.value:  # Exported files have no loops.
         return jax.nn.dot_product_attention(queries, keys, values)
     blocks = _pad_length(queries, _QUERIES_AT_ONCE)
     blocks = blocks.reshape(batch, -1, _QUERIES_AT_ONCE, heads, channels).swapaxes(0, 1)
