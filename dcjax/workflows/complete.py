@@ -7,7 +7,7 @@ import inspect
 import os
 import re
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,7 @@ from dcjax.datasets.folder import open_pair
 from dcjax.datasets.registry import cameras_in, open_data
 from dcjax.errors import InputError, naming
 from dcjax.geometry.calibration import Calibration
-from dcjax.geometry.flying_pixels import flying_pixels
-from dcjax.geometry.projection import lift
+from dcjax.geometry.cloud import check_min_confidence, point_cloud
 from dcjax.io.calibration import read_intrinsics
 from dcjax.io.depth import (
     DEPTH_SUFFIXES,
@@ -38,6 +37,7 @@ from dcjax.io.previews import preview
 from dcjax.models.model import Completion, Model
 from dcjax.workflows.batch import Outcome, check_outputs, each
 from dcjax.workflows.output_folder import (
+    RECORD,
     FrameJob,
     Record,
     checksum,
@@ -47,22 +47,33 @@ from dcjax.workflows.output_folder import (
 )
 
 OUTPUTS = "depth", "confidence", "preview", "ply"
-_CLOUD_CONFIDENCE = 0.5
 _FILE_SUFFIX = re.compile(r"\.(?!v\d+$)[a-z][a-z0-9]{0,4}")  # Not that of "run.v2" or "gap_0.05".
 
 
 @dataclasses.dataclass(frozen=True)
-class _Format:
-    """How results are stored: the encoding and suffix of depth files, and which pixels to keep."""
+class Encoder:
+    """Completes frames, and gives the files of the results.
 
+    Attributes:
+        model: What `load` returned.
+        outputs: Which of `OUTPUTS` to give.
+        encoding: That of the depth files.
+        suffix: That of the depth and confidence files.
+        min_confidence: As for `complete_files`.
+    """
+
+    model: Model
+    outputs: Collection[str]
     encoding: str
     suffix: str
     min_confidence: float | None
+    # One frame at a time has the processor or the device, while the others are read and written.
+    _computing: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
     def suffix_of(self, kind: str) -> str:
         return {"preview": ".jpg", "ply": ".ply"}.get(kind, self.suffix)
 
-    def encode(self, kind: str, frame: Frame, result: Completion) -> bytes:
+    def _encode(self, kind: str, frame: Frame, result: Completion) -> bytes:
         depth, confidence = result
         if kind == "depth":
             depth = depth * (confidence >= (self.min_confidence or 0))
@@ -77,23 +88,78 @@ class _Format:
         if kind == "preview":
             return encode_jpeg(preview(frame.rgb, frame.sparse, depth, confidence))
         assert frame.intrinsics is not None
-        least = _CLOUD_CONFIDENCE if self.min_confidence is None else self.min_confidence
-        kept = (confidence >= least) & (depth > 0) & ~flying_pixels(depth, frame.intrinsics)
-        return encode_ply(lift(depth * kept, frame.intrinsics), frame.rgb[kept])
+        points, kept = point_cloud(depth, confidence, frame.intrinsics, self.min_confidence)
+        return encode_ply(points, frame.rgb[kept])
+
+    def complete(self, frame: Frame) -> dict[str, bytes]:
+        """The content of each output's file."""
+        with self._computing:
+            result = self.model.complete(frame.rgb, frame.sparse)
+        return {kind: self._encode(kind, frame, result) for kind in self.outputs}
+
+    def job(
+        self, names: Sequence[str], read: Callable[[str], Frame], camera: Calibration | None
+    ) -> FrameJob[Frame]:
+        """The job of writing these frames' results into a folder."""
+        releases = (each.version for each in importlib.metadata.distributions(name="dcjax"))
+        origin = {
+            "release": max(releases, default=""),
+            "model": _model_checksum(self.model),
+            "encoding": self.encoding,
+            "choice of outputs": sorted({*self.outputs}),
+            "minimum confidence": self.min_confidence,
+            "calibration": camera.intrinsics.tolist() if camera and "ply" in self.outputs else None,
+        }
+
+        def encode(name: str, frame: Frame) -> dict[str, bytes]:
+            files = self.complete(frame).items()
+            return {f"{kind}/{name}{self.suffix_of(kind)}": content for kind, content in files}
+
+        return FrameJob("complete", origin, OUTPUTS, names, read, encode, _adopt)
+
+
+def check_choices(outputs: Collection[str], min_confidence: float | None) -> None:
+    if not outputs or not set(outputs) <= set(OUTPUTS):
+        raise InputError(f"outputs are any of {', '.join(OUTPUTS)}, not {outputs!r}")
+    check_min_confidence(min_confidence)
+
+
+def camera_outputs(out: Path, cameras: Collection[str]) -> list[Path]:
+    """The folder for each camera's results: `out` itself, unless there are several cameras."""
+    folders = [out / camera for camera in cameras] if len(cameras) > 1 else [out]
+    for folder in (out, *folders):
+        if any(path.name.lower() == "sparse" for path in folder.glob("*/")):
+            raise InputError(f"{folder}: is a folder of frames, whose depth/ is for labels")
+    if len(cameras) > 1 and (out / RECORD).exists():
+        raise InputError(f"{out}: holds the results of a single camera; choose another --out")
+    return folders
+
+
+def joined(outcomes: Sequence[Outcome]) -> Outcome:
+    failures = [failure for outcome in outcomes for failure in outcome.failures]
+    return Outcome(sum(outcome.done for outcome in outcomes), failures)
+
+
+def check_measured(frame: Frame) -> None:
+    if not frame.sparse.any():
+        raise InputError("has no measured point, so no scale")
+
+
+def names_file(out: StrPath) -> bool:
+    path = Path(out).expanduser()
+    is_folder = path.is_dir() or os.fspath(out).endswith(("/", os.sep))
+    return not is_folder and bool(_FILE_SUFFIX.fullmatch(path.suffix.lower()))
 
 
 def _file_suffix(out: StrPath) -> str:
     """The suffix of `out` if it names a depth file, or "" if it names a folder."""
-    path = Path(out).expanduser()
-    suffix = path.suffix.lower()
-    if path.is_dir() or os.fspath(out).endswith(("/", os.sep)):
-        return ""
-    if suffix not in DEPTH_SUFFIXES and _FILE_SUFFIX.fullmatch(suffix):
+    suffix = Path(out).suffix.lower() if names_file(out) else ""
+    if suffix and suffix not in DEPTH_SUFFIXES:
         raise InputError(
             f"{out}: depth cannot be written as {suffix}. Name a "
             f"{', '.join(sorted(DEPTH_SUFFIXES))} file, or end a folder's name with a slash"
         )
-    return suffix if suffix in DEPTH_SUFFIXES else ""
+    return suffix
 
 
 def _model_checksum(model: Model) -> str:
@@ -168,10 +234,7 @@ def complete_files(
     Returns:
         The count of frames that are `done`, and the messages of `failures`, which have no files.
     """
-    if not outputs or not set(outputs) <= set(OUTPUTS):
-        raise InputError(f"outputs are any of {', '.join(OUTPUTS)}, not {outputs!r}")
-    if not 0 <= (min_confidence or 0) <= 1:
-        raise InputError(f"the minimum confidence must be between 0 and 1, not {min_confidence}")
+    check_choices(outputs, min_confidence)
     suffix, data, out = _file_suffix(out), Path(data).expanduser(), Path(out).expanduser()
     reading: dict[str, Any] = {"encoding": encoding, "resize_depth": resize_depth}
     if sparse:
@@ -181,20 +244,13 @@ def complete_files(
     elif cameras := cameras_in(data):
         if suffix:
             raise InputError(f"{out}: cannot hold the frames of several cameras; name a folder")
-        if any((out / part).exists() for part in (*OUTPUTS, "sparse")):
-            raise InputError(f"{out}: holds the files of a single camera; choose another --out")
         reading |= {"outputs": outputs, "out_encoding": out_encoding, "overwrite": overwrite}
-        outcomes = [
-            complete_files(
-                model, path, out=f"{out / name}/", min_confidence=min_confidence, **reading
-            )
-            for name, path in cameras.items()
-        ]
-        return Outcome(sum(o.done for o in outcomes), [x for o in outcomes for x in o.failures])
+        reading["min_confidence"] = min_confidence
+        jobs = zip(cameras.values(), camera_outputs(out, cameras), strict=True)
+        return joined([complete_files(model, x, out=f"{folder}/", **reading) for x, folder in jobs])
     else:
         source = open_data(data, labels=False, split=split, **reading)
-    if any(path.name.lower() == "sparse" for path in out.glob("*/")):
-        raise InputError(f"{out}: is a folder of frames, whose depth/ is for labels")
+    camera_outputs(out, ())
     camera = _camera(source, calibration)
     known = source.rig_file.calibration if source.rig_file else camera
     if "ply" in outputs and not known and source[0].intrinsics is None:
@@ -207,58 +263,30 @@ def complete_files(
         raise InputError(f"{out}: cannot hold {len(source)} frame(s) as {encoding}; name a folder")
     if encoding != "m" and encoding not in (out_encoding, source.encoding):
         say(f"{out}: depth is stored in the encoding {encoding}; --out-encoding chooses another.")
-    form = _Format(encoding, suffix or SUFFIXES[encoding][0], min_confidence)
+    encoder = Encoder(model, outputs, encoding, suffix or SUFFIXES[encoding][0], min_confidence)
     indices = {name: index for index, name in enumerate(source.catalogue())}
-    # One frame at a time has the processor or the device, while the others are read and written.
-    computing = threading.Lock()
 
     def read(name: str) -> Frame:
         frame, files = source[indices[name]], source.files(indices[name])
         with naming(files.sparse if files else name):
-            if not frame.sparse.any():
-                raise InputError("has no measured point, so no scale")
+            check_measured(frame)
             if camera:
                 camera.check_size(frame.sparse.shape)
         return frame._replace(intrinsics=camera.intrinsics) if camera else frame
 
-    def complete(frame: Frame) -> dict[str, bytes]:
-        with computing:
-            result = model.complete(frame.rgb, frame.sparse)
-        return {kind: form.encode(kind, frame, result) for kind in outputs}
-
     if suffix:
         paths = {
-            kind: out.with_name(f"{out.stem}_{kind}{form.suffix_of(kind)}") for kind in OUTPUTS
+            kind: out.with_name(f"{out.stem}_{kind}{encoder.suffix_of(kind)}") for kind in OUTPUTS
         }
         paths |= {"depth": out, "ply": out.with_suffix(".ply")}
         inputs = filter(None, (source.files(0) or ())[1:])
         check_outputs((paths[kind] for kind in outputs), overwrite, inputs)
         failures: list[str] = []
-        for files in each("Completing", lambda name: complete(read(name)), [*indices], failures):
+        for files in each("Completing", lambda x: encoder.complete(read(x)), [*indices], failures):
             with claiming(out):
                 write_together({paths[kind]: content for kind, content in files.items()})
         return Outcome(1 - len(failures), failures)
 
-    origin = {
-        "release": max(
-            (d.version for d in importlib.metadata.distributions(name="dcjax")), default=""
-        ),
-        "model": _model_checksum(model),
-        "encoding": encoding,
-        "choice of outputs": sorted({*outputs}),
-        "minimum confidence": min_confidence,
-        "calibration": known.intrinsics.tolist() if known and "ply" in outputs else None,
-    }
-    job = FrameJob(
-        command="complete",
-        origin=origin,
-        parts=OUTPUTS,
-        names=[*indices],
-        read=read,
-        encode=lambda name, frame: {
-            f"{kind}/{name}{form.suffix_of(kind)}": x for kind, x in complete(frame).items()
-        },
-        adopt=_adopt,
-        unpaired={frame_name(Path(os.path.relpath(p, data)).as_posix()) for p in source.unpaired},
-    )
+    unpaired = {frame_name(Path(os.path.relpath(p, data)).as_posix()) for p in source.unpaired}
+    job = dataclasses.replace(encoder.job([*indices], read, known), unpaired=unpaired)
     return write_frames(out, job, title="Completing", overwrite=overwrite)
