@@ -28,6 +28,7 @@ def register(commands: Any) -> None:
     add("--encoding", default="", help=ENCODING_HELP)
     add("--split", choices=SPLITS, default="val_selection", help="which split of a KITTI folder")
     add_own_network(parser)
+    add("--half", action="store_true", help="ONNX features in float16; depth stays in float32")
     add("--overwrite", action="store_true", help="replace the file if it exists")
     parser.set_defaults(run=run)
 
@@ -47,7 +48,7 @@ def run(options: argparse.Namespace) -> None:
         )
         example = source[0][1:3]
     model = load(options.model, network=own_network(options.config))
-    check = export(model, options.out, example, overwrite=options.overwrite)
+    check = export(model, options.out, example, half=options.half, overwrite=options.overwrite)
     print(
         f"Wrote {options.out} for frames {check.height} high and {check.width} wide. "
         f"It differs from JAX by at most {check.depth:.1e} of the depth, and "

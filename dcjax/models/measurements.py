@@ -18,7 +18,7 @@ def dense_pixels(sparse: Array) -> Array:
     measured = sparse > 0
     blocks = 1 - window_max(jnp.float32(~measured), 1, 1)
     dense = measured & (window_max(blocks, 2, 2) > 0)
-    mostly = 2 * dense.sum((1, 2), keepdims=True) > measured.sum((1, 2), keepdims=True)
+    mostly = (2 * jnp.float32(dense) - measured).sum((1, 2), keepdims=True) > 0
     return dense | (measured & mostly)
 
 

@@ -3,14 +3,14 @@
 Real labels never cover the sky, so a network that learned from them does not distrust it.
 """
 
-import functools
-
 import jax.numpy as jnp
 from jax import Array
 
 from dcjax.networks.losses import masked_mean
+from dcjax.ops.interpolation import cell_means, enlarge
 from dcjax.ops.neighbours import closest_points
-from dcjax.ops.resampling import average_pool, pad_to_multiple, upsample
+from dcjax.ops.resampling import pad_to_multiple
+from dcjax.ops.stacks import reduce_planes
 
 _CELL = 4  # Pixels.
 # Support is a half at this multiple of the frame's usual distance to the closest point. Between
@@ -21,10 +21,12 @@ _HALF_AT = 6.0
 def support(sparse: Array) -> Array:
     """Returns (N, H, W): near 1 among the points of `sparse`, at any density, and 0 far away."""
     _, height, width = sparse.shape
-    measured = average_pool(pad_to_multiple(jnp.sign(sparse), _CELL), _CELL) > 0
+    measured = cell_means(pad_to_multiple(jnp.sign(sparse), _CELL), _CELL) > 0
     dy, dx, exists = closest_points(measured)
-    squared = functools.reduce(jnp.minimum, jnp.where(exists, dy * dy + dx * dx, 2**30)) + 0.25
+    squares = jnp.where(exists, dy * dy + dx * dx, 2**30)
+    enclosed = reduce_planes(jnp.maximum, squares) < 2**30
+    squared = 4.0 * reduce_planes(jnp.minimum, squares) + 1  # In half cells, and never 0.
     # The geometric mean, over cells with points all round: open sky must not set the standard.
-    usual = jnp.exp(masked_mean(jnp.log(squared) - jnp.log(0.25), exists.all(0), (1, 2))) / 4
+    usual = jnp.exp(masked_mean(jnp.log(squared), enclosed, (1, 2)))
     excess = squared / (_HALF_AT**2 * usual[:, None, None])
-    return upsample(1 / (1 + excess**3), _CELL)[:, :height, :width]
+    return enlarge(1 / (1 + excess**3), _CELL)[:, :height, :width]

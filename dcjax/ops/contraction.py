@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from dcjax.ops import onnx_forms
+from dcjax.ops.onnx_forms import exported_as
 from dcjax.ops.platforms import by_platform, materialize
 from dcjax.ops.resampling import total
 
@@ -20,8 +22,7 @@ def _summed(first: Array, second: Array) -> Array:
 
 
 @jax.custom_vjp
-def contract(first: Array, second: Array) -> Array:
-    """Sums products over the middle axis: (I, K, P) and (J, K, P) give (I, J, P)."""
+def _contract(first: Array, second: Array) -> Array:
     return by_platform(first, second, cpu=_unrolled, plain=_summed)
 
 
@@ -30,4 +31,10 @@ def _backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array
     return contract(gradient, second), contract(gradient.swapaxes(0, 1), first)
 
 
-contract.defvjp(lambda *both: (contract(*both), both), _backward)
+_contract.defvjp(lambda *both: (_contract(*both), both), _backward)
+
+
+@exported_as(onnx_forms.contract)
+def contract(first: Array, second: Array) -> Array:
+    """Sums products over the middle axis: (I, K, P) and (J, K, P) give (I, J, P)."""
+    return _contract(first, second)

@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from dcjax.ops import onnx_forms
+from dcjax.ops.onnx_forms import exported_as
 from dcjax.ops.platforms import materialize
 from dcjax.ops.resampling import average_pool, pad_to_multiple, total, upsample
 
@@ -28,6 +30,25 @@ def _filter(x: Array, taps: np.ndarray, axis: int) -> Array:
     return total(shifted * tap for shifted, tap in terms)
 
 
+@exported_as(onnx_forms.convolve)
+def _convolve(x: Array, taps: np.ndarray) -> Array:
+    return _filter(_filter(x, taps, x.ndim - 1), taps, x.ndim - 2)
+
+
+@exported_as(onnx_forms.cell_means)
+def cell_means(x: Array, cell: int) -> Array:
+    """The means of non-overlapping cells of x (..., H, W)."""
+    means = average_pool(x.reshape(-1, *x.shape[-2:]), cell)
+    return means.reshape(*x.shape[:-2], *means.shape[1:])
+
+
+@exported_as(onnx_forms.enlarge)
+def enlarge(x: Array, factor: int) -> Array:
+    """Enlarges x (N, H, W) bilinearly."""
+    return upsample(x, factor)
+
+
+@exported_as(onnx_forms.window_max)
 def window_max(x: Array, rows: int, columns: int) -> Array:
     """The largest value within `rows` up or down and `columns` left or right; x is not negative."""
     for axis, radius in ((2, columns), (1, rows)):
@@ -41,14 +62,14 @@ def _gaussian(sigma: float, reach: float = 2.5) -> np.ndarray:
 
 
 def blur(x: Array, sigma: float, reach: float = 2.5) -> Array:
-    """A Gaussian blur out to `reach` sigmas, which reads 0 outside."""
+    """A Gaussian blur of x (..., H, W) out to `reach` sigmas, which reads 0 outside."""
     taps = _gaussian(sigma, reach) / _gaussian(sigma, reach).sum()
-    return materialize(_filter(_filter(x, taps, 2), taps, 1))
+    return materialize(_convolve(x, taps))
 
 
 def _weighted_mean(values: Array, taps: np.ndarray, prior: Array, floor: float = 1e-3) -> Array:
     """Normalised convolution. Where the points weigh less than `floor`, `prior` takes over."""
-    summed, weight = (_filter(_filter(x, taps, 2), taps, 1) for x in (values, jnp.sign(values)))
+    summed, weight = (_convolve(x, taps) for x in (values, jnp.sign(values)))
     return (summed + floor * prior) / (weight + floor)
 
 
@@ -57,12 +78,12 @@ def _fill(values: Array) -> Array:
     count, height, width = values.shape
     levels = [jnp.concatenate([values, jnp.sign(values)])]
     while len(levels) < 2 or max(levels[-1].shape[1:]) > 1:
-        levels.append(average_pool(pad_to_multiple(levels[-1], 4), 4))
+        levels.append(cell_means(pad_to_multiple(levels[-1], 4), 4))
     filled = levels.pop() + 1e-9  # A frame without points comes out as 1.
     for level in reversed(levels[1:]):
-        filled = level + 1e-3 * upsample(filled, 4)[:, : level.shape[1], : level.shape[2]]
+        filled = level + 1e-3 * enlarge(filled, 4)[:, : level.shape[1], : level.shape[2]]
     filled = blur(filled, 1.0)
-    return upsample(filled[:count] / filled[count:], 4)[:, :height, :width]
+    return enlarge(filled[:count] / filled[count:], 4)[:, :height, :width]
 
 
 def _plane(values: Array, sigma: float, prior: Array) -> Array:

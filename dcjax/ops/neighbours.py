@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from dcjax.ops import onnx_forms
+from dcjax.ops.onnx_forms import exported_as
 from dcjax.ops.platforms import by_platform, materialize
 
 
@@ -27,23 +29,35 @@ def _mirrored(four: Array) -> Array:
     return jnp.stack([four[0], four[1, :, :, ::-1], four[2, :, ::-1], four[3, :, ::-1, ::-1]])
 
 
+@exported_as(onnx_forms.quadrant_maxima)
+def _quadrant_maxima(four: Array) -> Array:
+    """For (4, N, H, W), the largest value between each pixel and each of the corners in turn."""
+    return _mirrored(_running_max(_running_max(_mirrored(four), 3), 2))
+
+
+def divide(number: Array, divisor: int) -> tuple[Array, Array]:
+    """`divmod` for integers that are not negative, without the steps that negative ones need."""
+    quotient = lax.div(number, np.int32(divisor))
+    return quotient, number - quotient * divisor
+
+
 def closest_points(measured: Array) -> tuple[Array, Array, Array]:
     """For each pixel of (N, H, W), finds the closest point (L1 distance) in each quadrant.
 
     Returns:
         The offsets to them down and across, and whether there is one; each (4, N, H, W).
     """
-    row, column = np.indices(measured.shape[1:], np.int32)
-    bits = len(row).bit_length()
-    # Above and to the left of a pixel, the closest point has the largest sum of coordinates.
-    own = (row + column + 1) << bits | row
-    code = _mirrored(jnp.stack([measured] * 4)) * own
-    code = _running_max(_running_max(code, 3), 2)
-    gap = _mirrored(jnp.where(code > 0, own - code, -1))
-    exists, gap = gap >= 0, jnp.maximum(gap, 0)
-    rows = gap & (2**bits - 1)
+    _, height, width = measured.shape
     down, across = np.array([[-1, -1, 1, 1], [-1, 1, -1, 1]], np.int32)[..., None, None, None]
-    return down * rows, across * ((gap >> bits) - rows), exists
+    # Counted from a quadrant's corner, its closest point has the largest sum of coordinates.
+    row = np.where(down < 0, np.arange(height)[:, None], np.arange(height)[::-1, None])
+    column = np.where(across < 0, np.arange(width), np.arange(width)[::-1])
+    base = 2 ** height.bit_length()  # A code has two digits: that sum, and the row.
+    own = jnp.add(np.int32((row + 1) * base + row), np.int32(column * base))
+    code = _quadrant_maxima(jnp.where(measured, own, 0))
+    exists = code > 0
+    steps, rows = divide(jnp.where(exists, own - code, 0), base)
+    return down * rows, across * (steps - rows), exists
 
 
 def read_at(planes: Iterable[Array], dy: Array, dx: Array) -> list[Array]:

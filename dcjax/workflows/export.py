@@ -1,26 +1,27 @@
 """Models as ONNX and StableHLO files, which run without dcjax."""
 
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
 
 from dcjax.datasets.simulated import SimulatedSource
 from dcjax.errors import InputError, needs_extra
 from dcjax.io.files import StrPath, write_atomically
 from dcjax.io.images import check_pixels
 from dcjax.models.model import Model, TrainedModel
-from dcjax.ops.platforms import plain_operations
 from dcjax.simulator.camera import LOOKS, Camera
 from dcjax.simulator.lidar import LIDARS
 from dcjax.simulator.rig import Rig
 from dcjax.workflows.batch import check_outputs
 
-TOLERANCE = 1e-4  # The largest relative difference in depth that an exported file may have.
-_CONFIDENCE_TOLERANCE = 1e-3
+# The differences from JAX that are allowed in depth (relative) and in confidence. The first row is
+# for 99.9% of the pixels and the second for all: far from the points, planes amplify rounding.
+_TOLERANCES = np.array([[1e-4, 1e-3], [1e-2, 1e-2]])
+_HALF_TOLERANCES = np.array([[1e-2, 2e-2], [1e-1, 1e-1]])
 Arrays = Sequence[np.ndarray]
 # A file's content, and a function that runs that content on (rgb, sparse).
 Exported = tuple[bytes, Callable[[np.ndarray, np.ndarray], Arrays]]
@@ -43,36 +44,20 @@ def _stablehlo(model: TrainedModel, shapes: Sequence[jax.ShapeDtypeStruct]) -> E
     return bytes(content), exporting.deserialize(content).call
 
 
-def _mend_max_pools(graph: Any) -> None:
-    """Rewrites what jax2onnx makes of `nn.max_pool` in a user's network, so that runtimes take it.
-
-    It adds two axes and pools over N, H, W and C, but onnxruntime pools over three axes at most.
-    """
-    producers = {node.output[0]: node for node in graph.node}
-    for squeeze in (node for node in graph.node if node.op_type == "Squeeze"):
-        pool = producers.get(squeeze.input[0])
-        window = {a.name: a.ints for a in pool.attribute} if pool else {}
-        if pool and pool.op_type == "MaxPool" and len(window["kernel_shape"]) == 4:
-            outer = producers[producers[pool.input[0]].input[0]]
-            pool.input[0], squeeze.input[1] = outer.output[0], outer.input[1]
-            for values in window.values():
-                del values[::4]  # Those of N; the padding lists it twice.
-            del graph.value_info[:]
-
-
-def _onnx(model: TrainedModel, shapes: Sequence[jax.ShapeDtypeStruct]) -> Exported:
+def _onnx(model: TrainedModel, shapes: Sequence[jax.ShapeDtypeStruct], half: bool) -> Exported:
     with needs_extra("onnx", "Exporting to ONNX"):
+        import onnx_ir
         import onnxruntime
-        from jax2onnx import to_onnx
 
-    names = {"input_names": ["rgb", "sparse"], "output_names": ["depth", "confidence"]}
-    # While it traces, jax2onnx swaps jax.numpy for stand-ins that lack options which we use.
-    with plain_operations(True):
-        traced = jaxpr_as_fun(jax.make_jaxpr(model.trace)(*shapes))
-    converted = to_onnx(lambda x, y: traced(x, y), list(shapes), model_name="dcjax", **names)
-    _mend_max_pools(converted.graph)
-    content = converted.SerializeToString()
-    onnxruntime.set_default_logger_severity(3)  # It warns of every constant that it tidies away.
+        from dcjax.workflows.onnx.convert import convert
+        from dcjax.workflows.onnx.half import halve_features
+        from dcjax.workflows.onnx.simplify import simplify
+
+    converted = convert(model.trace, shapes)
+    simplify(converted)
+    if half:
+        halve_features(converted)
+    content = onnx_ir.to_proto(converted).SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     return content, lambda rgb, sparse: session.run(None, {"rgb": rgb, "sparse": sparse})
 
@@ -86,7 +71,9 @@ def _simulated_frame(size: tuple[int, int]) -> Arrays:
     return SimulatedSource(rig, 1)[0][1:3]
 
 
-def export(model: Model, path: StrPath, example: Any, *, overwrite: bool = False) -> Check:
+def export(
+    model: Model, path: StrPath, example: Any, *, half: bool = False, overwrite: bool = False
+) -> Check:
     """Writes a model for frames of one size, once the file has given the same result as JAX.
 
     The file takes rgb, uint8 (H, W, 3), and sparse, float32 (H, W) metres, and gives depth and
@@ -96,11 +83,18 @@ def export(model: Model, path: StrPath, example: Any, *, overwrite: bool = False
         model: What `load` returned.
         path: Ends in `.onnx` or `.stablehlo`.
         example: The (rgb, sparse) to check with, or a (height, width) for a simulated frame.
+        half: Whether an ONNX file computes its features in float16. Depth stays in float32.
         overwrite: Whether `path` may be replaced.
     """
     path = Path(path).expanduser()
-    if not (convert := {".onnx": _onnx, ".stablehlo": _stablehlo}.get(path.suffix.lower())):
+    formats: dict[str, Callable[..., Exported]] = {
+        ".onnx": functools.partial(_onnx, half=half),
+        ".stablehlo": _stablehlo,
+    }
+    if not (convert := formats.get(path.suffix.lower())):
         raise InputError(f"{path}: must end in .onnx or .stablehlo")
+    if half and convert is _stablehlo:
+        raise InputError(f"{path}: half precision is for .onnx files only")
     if not isinstance(model, TrainedModel):
         raise InputError("only a trained model can be exported")
     check_outputs([path], overwrite)
@@ -120,13 +114,10 @@ def export(model: Model, path: StrPath, example: Any, *, overwrite: bool = False
             raise InputError(
                 f"{path}: this network does not convert: {str(error)[:300]}"
             ) from error
-    check = Check(
-        depth.shape[0],
-        depth.shape[1],
-        float(np.max(np.abs(depth - expected.depth) / np.maximum(expected.depth, 1e-6))),
-        float(np.max(np.abs(confidence - expected.confidence))),
-    )
-    if not (check.depth <= TOLERANCE and check.confidence <= _CONFIDENCE_TOLERANCE):
+    relative = (depth - expected.depth) / np.maximum(expected.depth, 1e-6)
+    errors = np.quantile(np.abs([relative, confidence - expected.confidence]), (0.999, 1), (1, 2))
+    check = Check(depth.shape[0], depth.shape[1], *errors[1].tolist())
+    if not (errors <= (_HALF_TOLERANCES if half else _TOLERANCES)).all():
         raise InputError(f"{path}: not written, as its result differs from the model's: {check}")
     write_atomically(path, content, parents=True)
     return check

@@ -5,13 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from dcjax.networks.surfaces.appearance import Appearance, ImageMaps, compare, soften, unlikeness
+from dcjax.networks.surfaces.appearance import Appearance, ImageMaps, compare, soften
 from dcjax.networks.surfaces.planes import fit_planes, read_planes
 from dcjax.networks.surfaces.points import POINTS, PointMaps, Points, choose_points, look_around
-from dcjax.networks.surfaces.windows import OFFSETS, PIXELS, inner, take, window_positions
+from dcjax.networks.surfaces.windows import OFFSETS, PIXELS, inner, window_positions
 from dcjax.ops.contraction import contract
+from dcjax.ops.neighbours import divide
 from dcjax.ops.platforms import materialize
-from dcjax.ops.resampling import total
+from dcjax.ops.stacks import distance, reduce_planes, take
 
 _FLAT = 0.003  # Points that are within this share of their depth of one plane count as on it.
 
@@ -61,8 +62,9 @@ class _Pixels(nn.Module):
         count, width, measured = len(values), len(context), jnp.float32(own > 0)
         own = jnp.where(own > 0, own, 1)
         # How unlike each pixel is to the colour at a plane's points, and to that on the way there.
-        colours = contract(jnp.stack(looks.colours), weights)[:, :, None]
-        unlike = [materialize(soften(unlikeness(looks.pixels, x))) for x in jnp.split(colours, 2)]
+        colours = contract(looks.colours, weights)[:, :, None]
+        unlike = [distance(looks.pixels[:, None], x) for x in jnp.split(colours, 2)]
+        unlike = [materialize(soften(x)) for x in unlike]
         cues = (inner(x).reshape(-1, own.shape[-1]) for x in (*unlike, measured))
         context += Linear(width, name="cues")(*cues, inner(_contrast(own - 1, own + 1)))
         context = nn.relu(context + Linear(width, 0.5, name="hidden")(nn.relu(context)))
@@ -72,13 +74,14 @@ class _Pixels(nn.Module):
         logits += gains[6:, None] - (1 + gains[0]) * unlike[0] - (1 + gains[1]) * unlike[1]
         shares = jnp.exp(_bounded(logits, 20.0))
         depths, own = materialize(1 / values), 1 / own
-        depth = materialize(total(shares * depths) / total(shares))
+        whole = reduce_planes(jnp.add, shares)
+        depth = materialize(reduce_planes(jnp.add, shares * depths) / whole)
         # A measurement counts less the further it is from that blend: it may be seen through.
         gap = jnp.log(jnp.abs(own - depth) / depth + 0.02) + 3
         depth += measured * nn.sigmoid(gains[2] - (1 + gains[3]) * gap) * (own - depth)
         depth = materialize(depth)
 
-        doubt = total(shares * jnp.abs(depths - depth)) / (total(shares) * depth)
+        doubt = reduce_planes(jnp.add, shares * jnp.abs(depths - depth)) / (whole * depth)
         doubt = jnp.log(lax.stop_gradient(doubt) + 0.01) + 3
         trust = Linear(3, 0.1, name="trust")(context)
         logit = (
@@ -98,9 +101,10 @@ class Head(nn.Module):
     def _read_features(self, features: Array, cells: Array, points: Points) -> tuple[Array, Array]:
         """What an encoder's features (N, H / 4, W / 4, C) add for each point, and at the cell."""
         table = features.reshape(-1, features.shape[-1])
+        rows, columns = divide(points.row, 2)[0], divide(points.column, 2)[0]
         here, there = (
             table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-            for index in (cells, (points.row >> 1) * features.shape[2] + (points.column >> 1))
+            for index in (cells, rows * features.shape[2] + columns)
         )
         change = materialize(jnp.moveaxis(materialize(there - here), -1, 0))
         signed, unsigned = (Linear(self.point_width, 0.5, name=n) for n in ("change", "distance"))
@@ -125,7 +129,7 @@ class Head(nn.Module):
         z = materialize(points.inverse / level - 1)
 
         # Where one plane fits all points, `freedom` is 0 and every later plane equals that one.
-        base = fit_planes(near[None], y, x, z, jnp.float32(1e-4), jnp.zeros(2))
+        base = fit_planes(near[None], y, x, z, jnp.float32(1e-4), jnp.zeros(()))
         residual = z - read_planes(base, y, x)[0]
         unevenness = _over_points(near * jnp.abs(residual))
         freedom = unevenness**2 / (unevenness**2 + _FLAT**2)
@@ -133,7 +137,7 @@ class Head(nn.Module):
         side, reach = _contrast(z, z + 2), 2 * lax.rsqrt(squared + 1)
         cues = [y * reach, x * reach, jnp.log(squared + 0.1) / 2, side, _contrast(residual, z + 2)]
         cues += [points.found - 1, 1 / points.repeats, _contrast(1 - points.hidden, 2.0)]
-        state = Linear(self.point_width, name="points")(jnp.stack(cues + looks.pairs))
+        state = Linear(self.point_width, name="points")(*(x[None] for x in cues), *looks.pairs)
         sizes = jnp.log(spacing) - 2, jnp.log(level), jnp.log(unevenness + 0.002) / 2 + 2
         around = look_around(maps, cells)
         around = jnp.where(around > 0, 0.3 + _contrast(around - level, around + level), -0.1)

@@ -9,6 +9,7 @@ from jax import Array
 
 from dcjax.ops.contraction import contract
 from dcjax.ops.platforms import materialize
+from dcjax.ops.stacks import reduce_planes
 
 
 def fit_planes(weights: Array, y: Array, x: Array, z: Array, ridge: Array, prior: Array) -> Array:
@@ -21,13 +22,17 @@ def fit_planes(weights: Array, y: Array, x: Array, z: Array, ridge: Array, prior
             where the points lie in one line.
         prior: (2, planes, cells) slopes.
     """
-    moments = contract(jnp.stack([y, x, z, y * y, x * x, y * x, y * z, x * z]), weights)
-    y, x, z, yy, xx, yx, yz, xz = moments
-    yy, xx, yx = yy - y * y + ridge, xx - x * x + ridge, yx - y * x
-    yz, xz = yz - y * z + ridge * prior[0], xz - x * z + ridge * prior[1]
-    determinant = jnp.maximum(yy * xx - yx * yx, ridge * ridge)  # Rounding could make it 0.
-    down, across = (yz * xx - xz * yx) / determinant, (xz * yy - yz * yx) / determinant
-    return materialize(jnp.stack([z - down * y - across * x, down, across], 1))
+    moments = contract(jnp.stack([y, x, y * y, x * x, y * z, x * z, y * x, z]), weights)
+    # The first three are pairs, for down and across.
+    centre, variance, with_z, yx, z = jnp.split(moments, [2, 4, 6, 7])
+    variance = variance - centre * centre + ridge
+    with_z = with_z - centre * z + ridge * prior
+    yx -= reduce_planes(jnp.multiply, centre)
+    determinant = reduce_planes(jnp.multiply, variance) - yx * yx
+    determinant = jnp.maximum(determinant, ridge * ridge)  # Rounding could make it 0.
+    slopes = materialize((with_z * variance[::-1] - with_z[::-1] * yx) / determinant)
+    value = z - reduce_planes(jnp.add, slopes * centre)
+    return materialize(jnp.concatenate([value, slopes]).swapaxes(0, 1))
 
 
 def read_planes(planes: Array, y: Array, x: Array) -> Array:

@@ -3,7 +3,6 @@
 Points are looked up by blocks of 2x2 pixels, which are numbered like cells.
 """
 
-import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -11,16 +10,18 @@ import numpy as np
 from jax import Array
 
 from dcjax.networks.losses import masked_mean
-from dcjax.networks.surfaces.windows import positions_near, take
+from dcjax.networks.surfaces.windows import positions_near
 from dcjax.ops.interpolation import window_max
-from dcjax.ops.neighbours import closest_points
+from dcjax.ops.neighbours import closest_points, divide
+from dcjax.ops.onnx_forms import exported_as
 from dcjax.ops.platforms import materialize
 from dcjax.ops.resampling import shift
+from dcjax.ops.stacks import corners, first_match, reduce_planes, take, take_each
 
 # Probes lie on three rings around a cell, as (down, across) in units of the points' spacing.
 _RINGS = (1.3, 4, 0.0), (2.8, 6, 0.0), (5.0, 6, 0.5)  # Radius, count and phase.
 _TURNS = np.concatenate([r * np.exp(2j * np.pi * (np.arange(n) + p) / n) for r, n, p in _RINGS])
-_PROBES = np.float32([_TURNS.real, _TURNS.imag])[..., None]
+_PROBES = np.float32(np.round([_TURNS.real, _TURNS.imag], 6))[..., None]
 POINTS = 4 + len(_TURNS)
 # Half of the outer probes take the nearest surface's point around the one that they find. Where a
 # LiDAR sees through an object, its points would otherwise be easy to miss among the background's.
@@ -56,57 +57,60 @@ class PointMaps(NamedTuple):
     spacing: Array
 
 
+def _step_to_front(inverse: Array, axis: int) -> tuple[Array, Array]:
+    """The nearest surface within two blocks along an axis: its inverse depth and the step to it."""
+    front, steps = inverse, jnp.zeros((), jnp.int32)
+    for step in -2, -1, 1, 2:
+        other = shift(inverse, step, axis)
+        is_nearer = other > _IN_FRONT * front
+        front, steps = jnp.where(is_nearer, other, front), jnp.where(is_nearer, step, steps)
+    return materialize(front), materialize(steps)
+
+
 def _front_blocks(inverse: Array, blocks: Array) -> Array:
-    """For each block of (N, h, w), that of the nearest surface's point within two blocks."""
-    for axis in 2, 1:
-        others = [[shift(x, step, axis) for x in (inverse, blocks)] for step in (-2, -1, 1, 2)]
-        for other, block in others:
-            is_nearer = other > _IN_FRONT * inverse
-            inverse, blocks = (
-                jnp.where(is_nearer, other, inverse),
-                jnp.where(is_nearer, block, blocks),
-            )
-        inverse, blocks = materialize(inverse), materialize(blocks)
-    return blocks
+    """For each of these blocks of (N, h, w), that of the nearest surface's point around it."""
+    in_rows, across = _step_to_front(inverse, 2)
+    blocks += inverse.shape[2] * take(_step_to_front(in_rows, 1)[1], blocks)
+    return blocks + take(across, blocks)
 
 
 def map_points(inverse: Array) -> PointMaps:
     """Searches the inverse depths (N, H, W), in which 0 is missing, once for all cells."""
-    best, phase = inverse[:, ::2, ::2], jnp.zeros((), jnp.int32)
-    for number in 1, 2, 3:
-        other = inverse[:, number // 2 :: 2, number % 2 :: 2]
-        best, phase = jnp.maximum(best, other), jnp.where(other > best, number, phase)
-    best = materialize(best)
+    pixels = corners(inverse)
+    best = materialize(reduce_planes(jnp.maximum, pixels))
 
     down, across, exists = map(materialize, closest_points(best > 0))
     own = jnp.arange(best.size, dtype=jnp.int32).reshape(best.shape)
-    blocks = own + down * best.shape[2] + across
-    squares = jnp.where(exists, down * down + across * across, 2**30)
-    closest, squared = blocks[0], squares[0]
-    for block, square in zip(blocks[1:], squares[1:], strict=True):
-        closest, squared = jnp.where(square < squared, block, closest), jnp.minimum(square, squared)
+    blocks = materialize(own + down * best.shape[2] + across)
+    squares = materialize(jnp.where(exists, down * down + across * across, 2**30))
+    squared = materialize(reduce_planes(jnp.minimum, squares))
+    closest = take(blocks, own + best.size * first_match(squares, squared))
+    closest = jnp.stack([closest, _front_blocks(best, closest)])
 
     # Each of a cell's four blocks looks outwards, so no point is found twice.
     blocks = jnp.where(exists, blocks, -1)
-    quadrants = jnp.stack([blocks[q, :, q // 2 :: 2, q % 2 :: 2] for q in range(4)])
+    quadrants = jnp.concatenate([blocks[q : q + 1, :, q // 2 :: 2, q % 2 :: 2] for q in range(4)])
     # The usual distance is a geometric mean over cells with points all round, so not the sky's.
-    squared = 4.0 * materialize(squared)[:, ::2, ::2]
-    enclosed = (quadrants[0] | quadrants[1] | quadrants[2] | quadrants[3]) >= 0
+    squared = 4.0 * squared[:, ::2, ::2]
+    enclosed = reduce_planes(jnp.minimum, quadrants) >= 0
     usual = jnp.exp(masked_mean(jnp.log(squared + 1), enclosed, (1, 2)))[:, None, None]
-    spacing = jnp.sqrt(_LEAST_SPACING**2 + usual + 0.36 * jnp.minimum(squared, 1e8))
+    # Whole hundredths add up exactly, so that devices agree about the blocks that probes fall in.
+    hundredths = jnp.round(100 * (_LEAST_SPACING**2 + usual)) + 36 * jnp.minimum(squared, 1e8)
+    spacing = 0.1 * jnp.sqrt(hundredths)
     hidden = best / (window_max(best, 1, 3) + 1e-9)
-    closest = jnp.stack([closest, take(_front_blocks(best, own), materialize(closest))])
-    corners = [best[:, i::2, j::2] for i, j in np.ndindex(2, 2)]
-    greatest = functools.reduce(jnp.maximum, corners)
-    least = functools.reduce(jnp.minimum, (jnp.where(x > 0, x, greatest) for x in corners))
-    maps = best, phase, hidden, quadrants, closest, jnp.stack([greatest, least]), spacing
+    four = corners(best)
+    greatest = reduce_planes(jnp.maximum, four)
+    extremes = jnp.stack(
+        [greatest, reduce_planes(jnp.minimum, jnp.where(four > 0, four, greatest))]
+    )
+    maps = best, first_match(pixels, best), hidden, quadrants, closest, extremes, spacing
     return PointMaps(inverse, *map(materialize, maps))
 
 
 def look_around(maps: PointMaps, cells: Array) -> Array:
     """The `extremes` of the 5x5 cells around each of these, (50, cells)."""
     positions = positions_near(cells, maps.spacing.shape, 1, _AROUND)
-    return jnp.concatenate([take(plane, positions) for plane in maps.extremes])
+    return take_each(maps.extremes, positions).reshape(-1, len(cells))
 
 
 class Points(NamedTuple):
@@ -131,6 +135,11 @@ class Points(NamedTuple):
     repeats: Array
 
 
+@exported_as(lambda blocks: jnp.float32(blocks[:, None] == blocks).sum(0))
+def _count_repeats(blocks: Array) -> Array:
+    return materialize(sum(jnp.float32(blocks == other) for other in blocks))
+
+
 def choose_points(maps: PointMaps, cells: Array) -> Points:
     """Takes the closest point in each quadrant of these cells, and the closest to each probe.
 
@@ -138,25 +147,25 @@ def choose_points(maps: PointMaps, cells: Array) -> Points:
     along scan lines and around holes, where the nearest neighbours would all lie side by side.
     """
     _, height, width = maps.inverse.shape
-    row, column = (2 * x for x in jnp.divmod(cells, width // 2))
-    top, reach = row - row % height, take(maps.spacing, cells) / 2
-    probe_row = jnp.clip(row + 1 + reach * _PROBES[0], top, top + height - 1).astype(jnp.int32)
-    probe_column = jnp.clip(column + 1 + reach * _PROBES[1], 0, width - 1).astype(jnp.int32)
-    probes = probe_row * width + probe_column + maps.inverse.size * _PREFERS_FRONT
-    quadrants = take(maps.quadrants, cells + maps.spacing.size * np.arange(4)[:, None])
+    row, column = divide(cells, width // 2)
+    top, row, column = divide(row, height // 2)[0] * height, 2 * row, 2 * column
+    down, across = jnp.int32(jnp.floor(take(maps.spacing, cells) * (_PROBES / 2))) + 1
+    probes = jnp.clip(row + down, top, top + (height - 1)) * width
+    probes += jnp.clip(column + across, 0, width - 1) + maps.inverse.size * _PREFERS_FRONT
+    quadrants = take_each(maps.quadrants, cells)
     blocks = jnp.concatenate([quadrants, take(maps.closest, probes)])
     found = blocks >= 0
     blocks = materialize(jnp.where(found, blocks, take(maps.closest, row * width + column)))
 
-    rows, columns = map(materialize, jnp.divmod(blocks, width))
-    phase = take(maps.phase, blocks)
+    rows, columns = map(materialize, divide(blocks, width))
+    lower, right = divide(take(maps.phase, blocks), 2)
     return Points(
         rows,
         columns,
-        materialize(2.0 * (rows - row) + (phase >> 1) - 1.5),
-        materialize(2.0 * (columns - column) + (phase & 1) - 1.5),
+        materialize(2 * (rows - row) + lower - 1.5),
+        materialize(2 * (columns - column) + right - 1.5),
         jnp.maximum(take(maps.inverse, blocks), 1e-6),  # A frame may have no points.
         take(maps.hidden, blocks),
         jnp.float32(found),
-        materialize(sum(jnp.float32(blocks == other) for other in blocks)),
+        _count_repeats(blocks),
     )

@@ -8,8 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from dcjax.ops.neighbours import divide
+from dcjax.ops.onnx_forms import exported_as, gather, operator
 from dcjax.ops.platforms import materialize
 from dcjax.ops.resampling import total
+from dcjax.ops.stacks import take as take
 
 CELL = 4
 PIXELS = (2 * CELL) ** 2
@@ -17,12 +20,7 @@ _STEPS = np.indices((2 * CELL, 2 * CELL), np.int32).reshape(2, PIXELS, 1) - CELL
 OFFSETS = np.float32(_STEPS - (CELL - 1) / 2)  # (2, PIXELS, 1): down and across from the middle.
 # Each pixel lies in four windows, whose bilinear weights sum to 1.
 TENT = np.prod(1 - np.abs(OFFSETS) / CELL, 0)
-
-
-def take(table: Array, index: Array) -> Array:
-    """Reads a table of any shape at flat positions that are known to lie inside it."""
-    places = table.ravel().at[index]
-    return materialize(places.get(mode="promise_in_bounds", wrap_negative_indices=False))
+_INNER = np.int32(np.flatnonzero(np.abs(OFFSETS).max(0) < CELL / 2))
 
 
 def positions_near(cells: Array, shape: tuple[int, ...], scale: int, steps: np.ndarray) -> Array:
@@ -31,9 +29,10 @@ def positions_near(cells: Array, shape: tuple[int, ...], scale: int, steps: np.n
     They lie `steps` (2, K, 1) from each cell's first entry, and stop at the border of its frame.
     """
     _, height, width = shape
-    row, column = (scale * x for x in jnp.divmod(cells, width // scale))
-    top = row - row % height
-    rows = jnp.clip(materialize(row) + steps[0], materialize(top), top + height - 1)
+    row, column = divide(cells, width // scale)
+    top = divide(row, height // scale)[0] * height
+    row, column = scale * row, scale * column
+    rows = jnp.clip(materialize(row) + steps[0], materialize(top), top + (height - 1))
     return materialize(rows * width + jnp.clip(materialize(column) + steps[1], 0, width - 1))
 
 
@@ -42,6 +41,7 @@ def window_positions(cells: Array, shape: tuple[int, ...]) -> Array:
     return positions_near(cells, shape, CELL, _STEPS)
 
 
+@exported_as(lambda windows: gather(windows, _INNER, windows.ndim - 2))
 def inner(windows: Array) -> Array:
     """The cell's own 16 pixels, (..., 16, cells), of (..., PIXELS, cells)."""
     *first, _, count = windows.shape
@@ -50,19 +50,28 @@ def inner(windows: Array) -> Array:
     return square.reshape(*first, CELL**2, count)
 
 
-def spread_windows(windows: Array, shape: tuple[int, ...]) -> list[Array]:
-    """The four predictions (N, H, W) of each pixel, from all cells' windows (PIXELS, cells).
+def _transposed_convolution(windows: Array, shape: tuple[int, ...]) -> Array:
+    batch, height, width = shape
+    cells = windows.reshape(PIXELS, batch, height // CELL, width // CELL).swapaxes(0, 1)
+    kernel = np.diag(TENT[:, 0]).reshape(PIXELS, 1, 2 * CELL, 2 * CELL)
+    steps = {"strides": (CELL, CELL), "pads": (CELL // 2,) * 4}
+    return operator("ConvTranspose", (batch, 1, height, width), cells, kernel, **steps)[:, 0]
+
+
+@exported_as(_transposed_convolution)
+def _overlap(windows: Array, shape: tuple[int, ...]) -> Array:
+    """The weighted sum (N, H, W) of each pixel's four predictions in windows (PIXELS, cells).
 
     Beyond the border there are no cells, and their predictions are 0.
     """
     batch, height, width = shape
-    quarters = windows.reshape(2, CELL, 2, CELL, batch, height // CELL, width // CELL)
+    quarters = (TENT * windows).reshape(2, CELL, 2, CELL, batch, height // CELL, width // CELL)
     predictions = []
     for down, across in np.ndindex(2, 2):
         plane = quarters[down, :, across].transpose(2, 3, 0, 4, 1).reshape(shape)
         plane = jnp.pad(materialize(plane), [(0, 0), (CELL // 2,) * 2, (CELL // 2,) * 2])
         predictions.append(plane[:, CELL * (1 - down) :, CELL * (1 - across) :][:, :height, :width])
-    return predictions
+    return total(predictions)
 
 
 def blend_windows(windows: Array, shape: tuple[int, ...]) -> Array:
@@ -73,4 +82,4 @@ def blend_windows(windows: Array, shape: tuple[int, ...]) -> Array:
         np.float32(np.minimum(np.minimum(x, x[::-1]) + (CELL + 1) / 2, CELL) / CELL)
         for x in (np.arange(height), np.arange(width))
     )
-    return total(spread_windows(TENT * windows, shape)) / rows[:, None] / columns
+    return _overlap(windows, shape) / rows[:, None] / columns

@@ -1,0 +1,1 @@
+"""ONNX files for deployment. These modules need the `onnx` extra."""
