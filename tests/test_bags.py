@@ -326,6 +326,20 @@ def test_camera_info_is_read_for_the_images_that_the_topic_names(tmp_path):
         open_bag(bag, image_topics="/rig/front/picture")
 
 
+def test_a_calibration_that_changes_is_refused_and_a_lost_file_is_told(tmp_path):
+    def remount(new, write):
+        write("/tf_static", START + 1, new.tf(0, ("base", "front", CAMERAS["left"])))
+
+    def zoom(new, write):
+        write("/rig/front/camera_info", START, new.info(START, "front", SIZE, pinhole(SIZE, 41)))
+
+    for more, cause in [(remount, "has several values"), (zoom, "changes during")]:
+        with pytest.raises(InputError, match=f"{cause}.*--calibration FILE"):
+            open_bag(bag := drive(tmp_path / more.__name__, more=more))
+    (listing := bag / "metadata.yaml").write_text(listing.read_text() + "- zoom_1.mcap")
+    assert read_bag(bag).faults == [f"{bag} lacks 1 of its files, such as zoom_1.mcap."]
+
+
 def test_a_lidar_with_its_own_clock(tmp_path):
     bag = drive(tmp_path / "bag", clock=500 * 10**9 - START)
     with pytest.raises(InputError, match=r"try --time-offset 1699999500\.0"):
@@ -348,6 +362,7 @@ def test_a_depth_camera_is_registered_to_the_colour_camera(tmp_path):
     np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMATS)
 def test_the_real_drive_gives_the_same_frames_as_its_files(shared, tmp_path, cli, kitti, form):
     bag = write_kitti_bag(shared, tmp_path / ("a.bag" if form == "ros1" else "a"), form)

@@ -17,7 +17,7 @@ from dcjax.io.points import Scan
 from dcjax.recordings import messages
 from dcjax.recordings.bag import read_bag
 from dcjax.recordings.bag_files import Channel, deserialise
-from dcjax.recordings.motion import point_offsets
+from dcjax.recordings.motion import Motion, point_offsets
 from dcjax.recordings.transforms import NoTransformError, TransformTree
 
 STAMP = 1_700_000_000 * 10**9
@@ -183,7 +183,10 @@ def test_real_images_agree_in_all_their_forms(shared):
         expected = Image.frombytes(mode, (message.width, message.height), message.data.tobytes())
         np.testing.assert_array_equal(image, expected.convert("RGB"))
         (jpeg,) = all_messages(packed, f"{topic}/compressed")
-        assert np.abs(messages.decode_image(jpeg) - image.astype(int)).mean() < 5
+        # JPEG loses fine detail, but keeps the mean of each block.
+        assert (
+            np.abs(cv2.blur(messages.decode_image(jpeg) - image.astype(float), (16, 16))).mean() < 1
+        )
     (message,) = all_messages(raw, topic := "/spot/depth/frontleft/image")
     expected = np.reshape(struct.unpack(f"<{240 * 424}H", message.data), (240, 424)) / 1000
     for bag, suffix in [(raw, ""), (packed, "/compressed"), (depth, "/compressedDepth")]:
@@ -240,6 +243,16 @@ def test_real_clouds(shared):
     # From Ouster's manual: the LiDAR's frame is turned half around, 36.18 mm above the sensor's.
     expected = np.diag([-1, -1, 1, 1]) + np.eye(4, k=1) * [0, 0, 0, 0.03618]
     np.testing.assert_allclose(ouster.tree.lookup("os1_sensor", "os1_lidar"), expected, atol=1e-6)
+
+
+def test_a_real_scan_shows_whether_it_was_corrected(shared):
+    topic = read_bag(shared / "data/bags/pointcloudset_test.mcap").topics["/os1_cloud_node/points"]
+    scan, tree = topic.read(stamp := min(topic.places), messages.decode_scan), TransformTree()
+    for tick in range(3):  # At walking pace.
+        tree.add("odom", "lidar", (tick / 10, 0, 0, 0, 0, 0, 1), stamp + tick * 10**8)
+    motion = Motion(tree, "odom", "lidar")
+    corrected = scan._replace(points=motion.move(scan, stamp, stamp))
+    assert [motion.corrected_instant([(each, stamp)]) for each in (scan, corrected)] == [None, 0]
 
 
 @pytest.mark.parametrize("name", ["test_bag_mcap", "test_bag_sqlite3"])

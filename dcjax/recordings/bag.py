@@ -155,6 +155,10 @@ def read_bag(path: Path) -> Bag:
     if not (paths := bag_files(path) if path.is_dir() else [path]):
         raise InputError(f"{path}: holds no .bag, .mcap or .db3 file")
     bag = Bag(path, {}, TransformTree(), [])
+    if (listing := path / "metadata.yaml").is_file():
+        listed = re.findall(r"""[^\s/'"]+\.(?:mcap|db3)""", listing.read_text("utf-8", "replace"))
+        if lost := {*listed} - {each.name.removesuffix(".zstd") for each in paths}:
+            bag.faults.append(f"{path} lacks {len(lost)} of its files, such as {min(lost)}.")
     files = [open_file(each) for each in paths]
     with progress("Reading the bag (MB)", sum(file.size for file in files) >> 20) as advance:
         for file, name in zip(files, paths, strict=True):

@@ -1,6 +1,5 @@
 """Finds a bag's cameras, its depth source, their calibration and their poses."""
 
-import dataclasses
 import functools
 import re
 from collections.abc import Mapping, Sequence
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dcjax.console import say
 from dcjax.errors import InputError, naming
 from dcjax.geometry.calibration import MIN_RANGE, Calibration
 from dcjax.io.calibration import files_by_camera, ros_calibration
@@ -18,7 +18,7 @@ from dcjax.recordings.bag import Bag, Topic
 from dcjax.recordings.camera import Camera, attach_poses, with_motion
 from dcjax.recordings.motion import Motion, is_named_corrected, read_poses
 from dcjax.recordings.pairing import pair_by_time
-from dcjax.recordings.recording import Recording
+from dcjax.recordings.recording import Pair, Recording
 from dcjax.recordings.transforms import NoTransformError
 
 
@@ -105,16 +105,44 @@ def _camera_names(topics: Sequence[Topic]) -> list[str]:
     return [f"camera{index}" for index in range(len(topics))]
 
 
-def _mount(bag: Bag, images: Topic, scans: Topic) -> np.ndarray:
-    """The transform from the scans' frame to the images', at the first image that has one."""
-    for stamp in sorted(images.places):
-        try:
-            return bag.tree.lookup(images.frame or "", scans.frame or "", stamp)
-        except NoTransformError as error:
-            cause = error
-    raise InputError(
-        f"in tf, {cause}. Give the transform from the LiDAR to the camera with --calibration FILE"
-    )
+def _pairs(recording: Recording, max_gap: float, images: Topic, scans: Topic) -> dict[str, Pair]:
+    try:
+        return {pair.scan.name: pair for pair in pair_by_time(recording, max_gap)}
+    except InputError as error:
+        hint = "Raise --max-gap if the rig moves slowly"
+        if abs(clocks := (scans.delay - images.delay) / 1e9) > 1:
+            hint = f"If the sensors have different clocks, try --time-offset {clocks:.3f}"
+        raise InputError(f"{images.name} and {scans.name}: {error}. {hint}") from None
+
+
+def _calibrate(
+    bag: Bag,
+    images: Topic,
+    lidar: str,
+    files: Sequence[Any],
+    infos: Mapping[str, str],
+    statements: Mapping[str, Any],
+) -> tuple[Calibration, tuple[str, np.ndarray] | None]:
+    """A camera's calibration, and its `Motion.mount` if tf moves it against the LiDAR."""
+    frame, mounts = images.frame or "", []
+
+    def transform() -> np.ndarray:
+        """As it was at the first image that tf covers."""
+        for stamp in sorted(images.places):
+            try:
+                matrix = bag.tree.lookup(frame, lidar, stamp)
+            except NoTransformError as error:
+                cause = str(error)
+                continue
+            if bag.tree.was_replaced(frame, lidar):
+                cause = f"a static transform from {lidar!r} to {frame!r} has several values"
+                break
+            mounts.append((frame, matrix) if bag.tree.moves(frame, lidar) else None)
+            return matrix
+        raise InputError(f"in tf, {cause}. Give the LiDAR's transform with --calibration FILE")
+
+    rig = ros_calibration(files, lambda: _info(bag, images, infos), transform, **statements)
+    return rig, mounts[0] if mounts else None
 
 
 def _fixed_frame(bag: Bag, poses: str, whose: str, lidar: str, cameras: Sequence[Camera]) -> str:
@@ -196,39 +224,22 @@ def bag_cameras(
         if min_range is None:
             min_range = 0 if is_depth else MIN_RANGE
         scan_captures = scans.captures(decode, round(time_offset * 1e9))
-        mounts: dict[str, tuple[str, np.ndarray]] = {}
-
-        def calibrate(name: str, images: Topic) -> Calibration:
-            def transform() -> np.ndarray:
-                matrix, frame = _mount(bag, images, scans), images.frame or ""
-                if bag.tree.moves(frame, lidar):
-                    mounts[name] = frame, matrix
-                return matrix
-
-            defaults = {"image_type": messages.image_type(images.name), "camera": name}
-            info = functools.partial(_info, bag, images, infos)
-            return ros_calibration(files[name], info, transform, defaults=defaults, **statements)
-
-        cameras = []
+        cameras, mounts = [], []
         for name, images in zip(names, topics, strict=True):
             recording = Recording(images.captures(messages.decode_image), scan_captures)
-            try:
-                pairs = {pair.scan.name: pair for pair in pair_by_time(recording, max_gap)}
-            except InputError as error:
-                clocks = (scans.delay - images.delay) / 1e9
-                hint = f"If the sensors have different clocks, try --time-offset {clocks:.3f}"
-                hint = hint if abs(clocks) > 1 else "Raise --max-gap if the rig moves slowly"
-                raise InputError(f"{images.name} and {scans.name}: {error}. {hint}") from None
-            camera = Camera(name, recording, pairs, calibrate(name, images), min_range)
-            frame = images.frame or ""
-            cameras.append(dataclasses.replace(camera, frame_id=frame, from_depth_images=is_depth))
-
+            pairs = _pairs(recording, max_gap, images, scans)
+            defaults = {"image_type": messages.image_type(images.name), "camera": name}
+            stated = {"defaults": defaults, **statements}
+            rig, mount = _calibrate(bag, images, lidar, files[name], infos, stated)
+            origin = rig.origin + "; the images are undistorted" * rig.is_distorted
+            say(f"{name}: {images.name} and {scans.name}, calibrated by {origin}.")
+            origins: Any = {"frame_id": images.frame, "from_depth_images": is_depth}
+            cameras.append(Camera(name, recording, pairs, rig, min_range, **origins))
+            mounts.append(mount)
         fixed = "" if motion == "off" else _fixed_frame(bag, str(poses), poses_of, lidar, cameras)
-        for index, camera in enumerate(cameras):
-            mount, instant = (
-                mounts.get(camera.name),
-                0.0 if is_named_corrected(scans.name) else None,
-            )
-            moves = Motion(bag.tree, fixed or lidar, lidar, instant, mount)
-            cameras[index] = with_motion(camera, moves if fixed or mount else None, motion, sweeps)
-    return cameras
+        instant = 0.0 if is_named_corrected(scans.name) else None
+        motions = [
+            Motion(bag.tree, fixed or lidar, lidar, instant, mount) if fixed or mount else None
+            for mount in mounts
+        ]
+        return [with_motion(*each, motion, sweeps) for each in zip(cameras, motions, strict=True)]

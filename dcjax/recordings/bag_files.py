@@ -12,12 +12,16 @@ import re
 import sqlite3
 import struct
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO, NamedTuple
 
+import lz4.frame
 import numpy as np
+import zstandard
+from mcap import records, stream_reader
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from dcjax.errors import InputError
 from dcjax.io.points import MAX_BYTES
@@ -27,6 +31,7 @@ _ZSTD = b"\x28\xb5\x2f\xfd"
 _ROS1_MAGIC, _MCAP_MAGIC = b"#ROSBAG V2.0\n", b"\x89MCAP0\r\n"
 _NAMES = re.compile(r"\.(bag|bag\.active|mcap|db3)(\.zstd)?$", re.IGNORECASE)
 Block = list[tuple[int, int, bytes]]  # Each message's channel, time of arrival and bytes.
+_Walk = Generator[tuple[int, Callable[[], Block]], None, None]
 
 
 class Channel(NamedTuple):
@@ -59,9 +64,9 @@ class BagFile:
         # Neighbouring images and scans often share a compressed block.
         self._cached = functools.lru_cache(4)(self._block)
 
-    def _walk(self, start: int | None) -> Iterator[tuple[int, Callable[[], Block]]]:
+    def _walk(self, start: int | None) -> _Walk:
         """From `start` or the beginning, each block's position and a function that unpacks it."""
-        raise NotImplementedError
+        raise EOFError  # This class itself stands for an empty file.
 
     def _add_channel(self, number: int, topic: str, kind: str, serialisation: str) -> None:
         topic = "/" + topic.lstrip("/")
@@ -79,7 +84,7 @@ class BagFile:
             self.fault = "is cut off or damaged"
 
     def _block(self, position: int) -> Block:
-        with contextlib.closing(self._walk(position)) as walk:  # type: ignore[type-var]
+        with contextlib.closing(self._walk(position)) as walk:
             return next(walk)[1]()
 
     def read(self, position: int, index: int) -> bytes:
@@ -109,8 +114,6 @@ class _Ros1File(BagFile):
     """wiki.ros.org/Bags/Format/2.0. The `rosbags` library refuses files without an index."""
 
     def _unpack(self, fields: dict[bytes, bytes], data: bytes) -> Block:
-        import lz4.frame
-
         channel = int.from_bytes(fields.get(b"conn", b""), "little")
         if fields[b"op"] == b"\2":
             seconds, nanoseconds = struct.unpack("<II", fields[b"time"])
@@ -126,7 +129,7 @@ class _Ros1File(BagFile):
                 block += self._unpack(_ros1_fields(_sized(chunk)), _sized(chunk))
         return block
 
-    def _walk(self, start: int | None) -> Iterator[tuple[int, Callable[[], Block]]]:
+    def _walk(self, start: int | None) -> _Walk:
         with self.path.open("rb") as file:
             file.seek(start or len(_ROS1_MAGIC))
             fields: dict[bytes, bytes] = {}
@@ -148,8 +151,6 @@ class _McapFile(BagFile):
         self._types = {0: ""}
 
     def _unpack(self, record: Any) -> Block:
-        from mcap import records, stream_reader
-
         block: Block = []
         is_chunk = isinstance(record, records.Chunk)
         if is_chunk and record.uncompressed_size > MAX_BYTES:
@@ -164,12 +165,12 @@ class _McapFile(BagFile):
                 self._add_channel(each.id, each.topic, kind, each.message_encoding)
         return block
 
-    def _walk(self, start: int | None) -> Iterator[tuple[int, Callable[[], Block]]]:
-        from mcap.stream_reader import StreamReader
-
+    def _walk(self, start: int | None) -> _Walk:
         with self.path.open("rb") as file:
             position = file.seek(start or len(_MCAP_MAGIC))
-            reader = StreamReader(file, True, emit_chunks=True, record_size_limit=MAX_BYTES)
+            reader = stream_reader.StreamReader(
+                file, skip_magic=True, emit_chunks=True, record_size_limit=MAX_BYTES
+            )
             for record in reader.records:
                 yield position, functools.partial(self._unpack, record)
                 position = file.tell()
@@ -178,7 +179,7 @@ class _McapFile(BagFile):
 class _SqliteFile(BagFile):
     """ROS 2's .db3, in which each message is a block and its position is its row."""
 
-    def _walk(self, start: int | None) -> Iterator[tuple[int, Callable[[], Block]]]:
+    def _walk(self, start: int | None) -> _Walk:
         # After a crash, the newest messages are in the write-ahead log, which `immutable` ignores.
         has_log = self.path.with_name(f"{self.path.name}-wal").exists()
         address = f"{self.path.resolve().as_uri()}?{'mode=ro' if has_log else 'immutable=1'}"
@@ -198,8 +199,6 @@ class _SqliteFile(BagFile):
 
 def open_file(path: Path) -> BagFile:
     """Tells the format by the first bytes. A .zstd file is unpacked into a temporary folder."""
-    import zstandard
-
     try:
         with path.open("rb") as file:
             if (head := file.read(16)).startswith(_ZSTD):
@@ -215,17 +214,14 @@ def open_file(path: Path) -> BagFile:
     for magic, kind in kinds.items():
         if head.startswith(magic):
             return kind(path)
-    result = BagFile(path)  # A recorder that crashes on starting a new file leaves an empty one.
-    if not head:
-        return result
+    if not head:  # A recorder that crashes on starting a new file leaves an empty one.
+        return BagFile(path)
     raise InputError(f"{path}: is not a ROS 1 bag, a ROS 2 bag or an MCAP")
 
 
 @functools.cache
 def _deserialiser(serialisation: str) -> Callable[[bytes, str], Message]:
     """The types that dcjax reads are the same in every release, so a bag need not define them."""
-    from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-
     if serialisation == "cdr":
         return get_typestore(Stores.ROS2_HUMBLE).deserialize_cdr
     store = get_typestore(Stores.ROS1_NOETIC)
@@ -250,8 +246,6 @@ def _livox(data: bytes, is_cdr: bool) -> Message:
 
 def deserialise(channel: Channel, data: bytes) -> Message:
     """A message of one of ROS's common types, or Livox's."""
-    import zstandard
-
     try:
         if data.startswith(_ZSTD) and channel.serialisation == "cdr":
             data = zstandard.ZstdDecompressor().stream_reader(data).read(MAX_BYTES)

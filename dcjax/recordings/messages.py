@@ -19,23 +19,12 @@ Message = Any
 LIVOX_FIELDS = "offset_time", "x", "y", "z", "reflectivity", "tag", "line"
 _FIELD_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8"], 1))
 _YUV = {"yuv422": "UYVY", "uyvy": "UYVY", "yuv422_yuy2": "YUY2", "yuyv": "YUY2"}
+_CHANNELS = {"mono": 1, "rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4}
+_CHANNELS |= {f"bayer_{pattern}": 1 for pattern in ("rggb", "bggr", "gbrg", "grbg")}
 # By encoding, the type of one value and the number of channels.
 _LAYOUTS = {
-    **{
-        f"{name}{bits}": (f"u{bits // 8}", len(name) if name[0] in "rb" and "_" not in name else 1)
-        for name in [
-            "mono",
-            "rgb",
-            "bgr",
-            "rgba",
-            "bgra",
-            "bayer_rggb",
-            "bayer_bggr",
-            "bayer_gbrg",
-            "bayer_grbg",
-        ]
-        for bits in (8, 16)
-    },
+    **{f"{name}8": ("u1", channels) for name, channels in _CHANNELS.items()},
+    **{f"{name}16": ("u2", channels) for name, channels in _CHANNELS.items()},
     **dict.fromkeys(_YUV, ("u1", 2)),
     **{"8uc1": ("u1", 1), "8uc3": ("u1", 3), "16uc1": ("u2", 1), "32fc1": ("f4", 1)},
 }
@@ -100,7 +89,7 @@ def decode_image(message: Message) -> np.ndarray:
             return cv2.cvtColor(pixels, getattr(cv2, f"COLOR_Bayer{bayer[1].upper()}2RGB"))
     except cv2.error as error:
         raise InputError(f"{name} cannot be {pixels.shape[1]}x{pixels.shape[0]}") from error
-    if pixels.ndim == 3:
+    if pixels.ndim == 3:  # 8UC3 has OpenCV's order, BGR.
         pixels = pixels[..., :3] if name.startswith("rgb") else pixels[..., 2::-1]
     return as_rgb("the image", np.ascontiguousarray(pixels))
 

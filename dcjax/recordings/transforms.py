@@ -24,6 +24,7 @@ class _Edge:
 
     def __init__(self) -> None:
         self.times, self.poses, self.moves = array.array("q"), array.array("d"), False
+        self.replaced = False  # Whether it is static, and had another value before.
 
     def add(self, time: int, pose: Sequence[float], keep: float) -> None:
         new = array.array("d", pose)
@@ -84,9 +85,11 @@ class TransformTree:
         is_valid = abs(sum(q * q for q in pose[3:]) - 1) < 0.02 and abs(sum(pose)) < np.inf
         if is_valid and parent != child and parent and child:
             with self._lock:
-                if time is None or (parent, child) not in self._edges:
-                    self._edges[parent, child] = _Edge()
-                self._edges[parent, child].add(time or 0, pose, self._keep)
+                old = self._edges.get((parent, child))
+                edge = self._edges[parent, child] = old if old and time is not None else _Edge()
+                edge.add(time or 0, pose, self._keep)
+                if old and old is not edge:
+                    edge.replaced = old.replaced or not np.allclose(old.poses[:7], pose, 0, 1e-5)
 
     def add_message(self, message: Message, *, static: bool = False) -> None:
         """Adds a TFMessage, or the pose in an Odometry message."""
@@ -137,6 +140,11 @@ class TransformTree:
         """Whether the transform between two frames changes."""
         with self._lock:
             return any(self._edges[names].moves for names, _ in self._route(target, source))
+
+    def was_replaced(self, target: str, source: str) -> bool:
+        """Whether a static transform between two frames was given a new value, which now holds."""
+        with self._lock:
+            return any(self._edges[names].replaced for names, _ in self._route(target, source))
 
     def lookup(self, target: str, source: str, time: int | np.ndarray = 0) -> np.ndarray:
         """The (4, 4) matrix that moves points from `source` to `target`; (N, 4, 4) for N times."""

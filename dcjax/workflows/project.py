@@ -168,9 +168,6 @@ def project_bag(
             and `sweeps`. `recordings.bag_cameras.bag_cameras` lists them all.
     """
     cameras = open_bag(bag, **settings)
-    topics = (camera.recording.images[0].place.partition(" ")[0] for camera in cameras)
-    scans = cameras[0].recording.scans[0].place.partition(" ")[0]
-    say(f"Projecting {scans} into {', '.join(topics)}.")
     return _project(cameras, Path(out).expanduser(), width, encoding, overlays, overwrite)
 
 
