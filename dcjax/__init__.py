@@ -8,24 +8,30 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dcjax import config, methods, networks
-    from dcjax.data.source import Frame, Source
-    from dcjax.errors import InputError
-    from dcjax.evaluation.metrics import depth_metrics
-    from dcjax.evaluation.proxy import proxy_scores
-    from dcjax.geometry.calibration import project
-    from dcjax.io.calibration import read_calibration
-    from dcjax.io.depth import read_depth, write_depth
-    from dcjax.io.images import read_image
-    from dcjax.io.points import read_points
-    from dcjax.models.folder import load
-    from dcjax.workflows.complete import complete_files
-    from dcjax.workflows.export import export
-    from dcjax.workflows.frames import open_bag, read_frames
-    from dcjax.workflows.inspect import inspect
-    from dcjax.workflows.pack import pack
-    from dcjax.workflows.project import project_bag, project_folder
-    from dcjax.workflows.train import train
+    from dcjax import config as config
+    from dcjax import methods as methods
+    from dcjax import networks as networks
+    from dcjax.data.source import Frame as Frame
+    from dcjax.data.source import Source as Source
+    from dcjax.errors import InputError as InputError
+    from dcjax.evaluation.metrics import depth_metrics as depth_metrics
+    from dcjax.evaluation.proxy import proxy_scores as proxy_scores
+    from dcjax.geometry.calibration import project as project
+    from dcjax.io.calibration import read_calibration as read_calibration
+    from dcjax.io.depth import read_depth as read_depth
+    from dcjax.io.depth import write_depth as write_depth
+    from dcjax.io.images import read_image as read_image
+    from dcjax.io.points import read_points as read_points
+    from dcjax.models.folder import load as load
+    from dcjax.workflows.complete import complete_files as complete_files
+    from dcjax.workflows.export import export as export
+    from dcjax.workflows.frames import open_bag as open_bag
+    from dcjax.workflows.frames import read_frames as read_frames
+    from dcjax.workflows.inspect import inspect as inspect
+    from dcjax.workflows.pack import pack as pack
+    from dcjax.workflows.project import project_bag as project_bag
+    from dcjax.workflows.project import project_folder as project_folder
+    from dcjax.workflows.train import train as train
 
 _HOMES = {
     "open_bag": "workflows.frames",
@@ -50,32 +56,7 @@ _HOMES = {
     "train": "workflows.train",
     "write_depth": "io.depth",
 }
-__all__ = [
-    "Frame",
-    "InputError",
-    "Source",
-    "complete_files",
-    "config",
-    "depth_metrics",
-    "export",
-    "inspect",
-    "load",
-    "methods",
-    "networks",
-    "open_bag",
-    "pack",
-    "project",
-    "project_bag",
-    "project_folder",
-    "proxy_scores",
-    "read_calibration",
-    "read_depth",
-    "read_frames",
-    "read_image",
-    "read_points",
-    "train",
-    "write_depth",
-]
+__all__ = [*_HOMES, "config", "methods", "networks"]
 
 
 def __getattr__(name: str) -> Any:

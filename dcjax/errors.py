@@ -10,7 +10,7 @@ class InputError(ValueError):
 
 @contextlib.contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
-    """Around the import of an optional package: its absence is told with the install command."""
+    """Wraps the import of an optional package, and names the install command if it is missing."""
     try:
         yield
     except ImportError as error:

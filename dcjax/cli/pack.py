@@ -11,26 +11,17 @@ def register(commands: Any) -> None:
     parser = commands.add_parser(
         "pack",
         help="store frames so that training reads them faster",
-        description="Writes frames as ArrayRecord shards, which can then replace DATA.",
+        description="Writes frames as ArrayRecord shards, which training reads in place of DATA.",
         allow_abbrev=False,
     )
     add = parser.add_argument
     add("data", nargs="?", help="a plain folder or a data set")
     add("--out", required=True, help="the folder to write, which must be new or empty")
-    add(
-        "--split",
-        choices=SPLITS,
-        default="train",
-        help="which split of a data set (default: train)",
-    )
+    add("--split", choices=SPLITS, default="train", help="a data set's split (default: train)")
     add_reading(parser)
     add_data_set(parser)
     add("--layout", default="auto", help="which data set, if DATA holds several: kitti, ...")
-    add(
-        "--scene20",
-        action="store_true",
-        help="keep Virtual KITTI's copy of a KITTI validation drive",
-    )
+    add("--scene20", action="store_true", help="keep Virtual KITTI's copy of a validation drive")
     add("--simulate", metavar="CONFIG", help="pack this config's simulated source instead of DATA")
     parser.set_defaults(run=run, settings=[])
 
@@ -42,7 +33,7 @@ def run(options: argparse.Namespace) -> None:
         raise InputError("name the data to pack, or a config with --simulate")
     if options.data:
         if options.settings:
-            raise InputError(f"cannot read {options.settings[0]!r}")
+            raise InputError(f"cannot read {options.settings[0]!r}; settings need --simulate")
         count = pack(options.data, options.out, **data_settings(options))
     else:
         from dcjax.config.checks import check

@@ -66,7 +66,8 @@ class Needs(NamedTuple):
         rounds: If above 0, it runs this many times, each time with a new student, and counts its
             epochs over the target. Only a second stage can have rounds.
         student: The network of those students, or its name; "" for `config.network`.
-        features: Its source's batches have the "features" of the network's frozen encoder, if any.
+        features: Its source's batches have the "features" of the network's frozen encoder, if it
+            has one, unless style transfer changes the images or the method has rounds.
     """
 
     target: bool = False

@@ -52,25 +52,21 @@ class State(flax.struct.PyTreeNode):
 
 
 class Stage(Protocol):
-    """One phase of training. Both methods are pure, and meant for `jax.jit`."""
+    """One stage of training. `init` and `step` are pure functions, and meant for `jax.jit`."""
 
     @property
     def task(self) -> "SourceTask":
         """The student's network, and its loss."""
-        ...
 
     @property
     def domains(self) -> tuple[str, ...]:
-        """The parts of a batch that `step` reads."""
-        ...
+        """Which of "source" and "target" a batch must hold for `step`."""
 
     def init(self, state: State, key: Array) -> State:
         """Adds what this stage needs to the state that the last one left."""
-        ...
 
     def step(self, state: State, batch: Batch, key: Array) -> tuple[State, Metrics]:
         """Trains on one batch, and returns every loss term as a scalar."""
-        ...
 
 
 def initial_state(network: Network, key: Array, freeze: tuple[str, ...] = ()) -> State:
@@ -82,7 +78,7 @@ def initial_state(network: Network, key: Array, freeze: tuple[str, ...] = ()) ->
 def predict(
     network: Network, variables: Tree, rgb: Array, sparse: Array, key: Array
 ) -> tuple[Prediction, Tree]:
-    """A pass in training mode; also returns the statistics that it updated."""
+    """Runs the network in training mode. Also returns its updated BatchNorm statistics."""
     outputs: Any = network.apply(
         variables, rgb, sparse, train=True, mutable=["batch_stats"], rngs={"dropout": key}
     )

@@ -14,7 +14,14 @@ from dcjax.networks.base import Tree
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Supervised:
-    """A batch has a labelled "source", and a "target" only if the task takes its style."""
+    """Learns from the source's labels. The other built-in stages extend it with their own `step`.
+
+    A batch has a labelled "source", and a "target" only if the task takes its style.
+
+    Attributes:
+        task: The network that is trained, and its loss on labels.
+        optimizer: That network's optimiser.
+    """
 
     task: SourceTask
     optimizer: optax.GradientTransformation
@@ -23,8 +30,12 @@ class Supervised:
     def domains(self) -> tuple[str, ...]:
         return ("source", "target") if self.task.style else ("source",)
 
+    @property
+    def optimizers(self) -> stage.Optimizers:
+        return {"student": self.optimizer}
+
     def init(self, state: State, key: Array) -> State:
-        return stage.start_optimizers(state, {"student": self.optimizer})
+        return stage.start_optimizers(state, self.optimizers)
 
     def step(self, state: State, batch: Batch, key: Array) -> tuple[State, Metrics]:
         def objective(student: Tree) -> tuple[Array, Metrics, Tree]:
@@ -33,9 +44,7 @@ class Supervised:
             loss = self.task.loss(prediction, batch["source"]["depth"], state.step)
             return loss, {"supervised": loss}, statistics
 
-        return stage.gradient_step(
-            objective, state, {"student": self.optimizer}, self.task.rematerialise
-        )
+        return stage.gradient_step(objective, state, self.optimizers, self.task.rematerialise)
 
 
 METHOD = Method(build=lambda context: Supervised(task=context.task, optimizer=context.optimizer))

@@ -6,13 +6,12 @@ Channel-wise style transfer stands in for its CycleGAN, so this is not quite the
 import dataclasses
 
 import jax.numpy as jnp
-import optax
 from jax import Array
 
 from dcjax.methods import stage
 from dcjax.methods.method import POINTS_WEIGHT, SUPERVISED_WEIGHT, Method, Needs
-from dcjax.methods.source_task import SourceTask
 from dcjax.methods.stage import Batch, Metrics, State
+from dcjax.methods.supervised import Supervised
 from dcjax.networks.base import Tree
 from dcjax.networks.losses import absolute, masked_mean
 from dcjax.ops.resampling import pad_to_multiple
@@ -33,18 +32,13 @@ def reliable_points(sparse: Array, tile: int = 16, margin: float = 0.5) -> Array
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SynthProj:
+class SynthProj(Supervised):
     """The source's loss, plus the absolute error at the target's reliable points."""
 
-    task: SourceTask
-    optimizer: optax.GradientTransformation
     supervised_weight: float = 1.0
     points_weight: float = 1.0
 
     domains = "source", "target"
-
-    def init(self, state: State, key: Array) -> State:
-        return stage.start_optimizers(state, {"student": self.optimizer})
 
     def step(self, state: State, batch: Batch, key: Array) -> tuple[State, Metrics]:
         network, points = self.task.network, batch["target"]["sparse"]
@@ -61,9 +55,7 @@ class SynthProj:
             total = self.supervised_weight * supervised + self.points_weight * reliable
             return total, {"supervised": supervised, "points": reliable, "total": total}, statistics
 
-        return stage.gradient_step(
-            objective, state, {"student": self.optimizer}, self.task.rematerialise
-        )
+        return stage.gradient_step(objective, state, self.optimizers, self.task.rematerialise)
 
 
 METHOD = Method(

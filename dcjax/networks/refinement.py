@@ -11,7 +11,7 @@ from dcjax.ops.resampling import interleave
 
 
 def error_confidence(depth: Array, reference: Array, beta: float = 1.0) -> Array:
-    """Eq. 16 with alpha = 1, for depths in metres and beta in 1/m. It is a target: no gradient."""
+    """exp(-beta |error|), for metres and beta in 1/m, without a gradient (DCPlugin, Eq. 16)."""
     return lax.stop_gradient(jnp.exp(-beta * jnp.abs(depth - reference)))
 
 
@@ -34,5 +34,5 @@ def predict_twice(
 def refine_confidence(
     coarse: Array, depth: Array, second_opinion: Array, weight: float = 0.5, beta: float = 1.0
 ) -> Array:
-    """Eq. 20: `weight` of the plugin's confidence, and the rest from two predictions' agreement."""
+    """Mixes the plugin's `coarse` confidence with two depths' agreement (DCPlugin, Eq. 20)."""
     return weight * coarse + (1 - weight) * error_confidence(depth, second_opinion, beta)

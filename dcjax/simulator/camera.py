@@ -22,14 +22,14 @@ class Camera(NamedTuple):
         return np.array([[self.focal, 0, middle], [0, self.focal, self.horizon], [0, 0, 1]])
 
     def directions(self) -> np.ndarray:
-        """(3, H, W) through each pixel, with y up and z = 1."""
+        """The direction (3, H, W) of the ray through each pixel, with y up and z = 1."""
         row, column = np.indices(self.size, np.float32)
         x, y = column - (self.size[1] - 1) / 2, self.horizon - row
         return np.stack([x / self.focal, y / self.focal, np.ones_like(x)])
 
 
 class Look(NamedTuple):
-    """Light and weather: colours of sky and light, the sun's share, metres of sight, and noise."""
+    """Colours of sky and light, the sun's share of the light, visibility in metres, and noise."""
 
     sky: Vector
     light: Vector

@@ -20,7 +20,7 @@ LIDARS = {
 
 
 def with_tolerances(lidar: Lidar, rng: np.random.Generator) -> Lidar:
-    """One unit off the production line: no beam points quite where the data sheet says."""
+    """Adds a manufacturing error to each beam's elevation, as every real unit has."""
     return lidar._replace(elevations=rng.normal(lidar.elevations, 0.035))
 
 
@@ -45,14 +45,8 @@ def sweep(
 ) -> np.ndarray:
     """Returns the (N, 3) points of one sweep, in the scene's axes.
 
-    Args:
-        scene: The scene.
-        lidar: The sensor.
-        origin: Where it is.
-        attitude: Its rotation vector, in radians.
-        half_angle: Degrees to scan on either side of straight ahead.
-        time: Seconds since the image was taken.
-        rng: For noise and for pulses that do not come back.
+    The LiDAR is at `origin`, turned by the rotation vector `attitude` in radians. It scans
+    `half_angle` degrees on either side of straight ahead, `time` seconds after the image was taken.
     """
     beams = len(lidar.elevations)
     rays = aim(origin, turn(pulse_directions(lidar, half_angle, rng), attitude))

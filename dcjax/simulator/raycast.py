@@ -7,7 +7,7 @@ import numpy as np
 
 from dcjax.simulator.scene import FIRST_SHAPE, ROAD, SKY, VERGE, Form, Scene, Shape, Vector, noise
 
-NEAR, FAR = 0.5, 200.0  # Metres. Nothing is seen outside.
+NEAR, FAR = 0.5, 200.0  # Metres. Nothing is seen outside this range.
 
 
 class Rays(NamedTuple):
@@ -113,11 +113,9 @@ def cast(
     """Finds what each ray meets first, testing each shape only on the rays near it.
 
     Args:
-        scene: The scene.
-        rays: The rays.
         time: Seconds for which shapes have moved.
-        divergence: For LiDAR pulses, their half-angle in radians. They pass through glass, and
-            an edge that clips one returns it.
+        divergence: For LiDAR pulses, their half-angle in radians. Pulses pass through glass, and
+            are reflected by any edge that they graze.
 
     Returns:
         The distance along z (FAR for the sky) and an index into `scene.materials`, per ray.

@@ -29,10 +29,10 @@ class Rig:
         lidar: The LiDAR, or None for frames without input.
         mounts: The LiDAR's position from the camera (right, up, forward) in metres. Each frame
             draws one of these, as it might either camera of a stereo pair.
-        calibration_error: Standard deviation of the unknown turn between the sensors, in degrees.
+        calibration_error: Standard deviation of the error in the LiDAR's rotation, in degrees.
         label_sweeps: Labels are this many sweeps, gathered while driving and then cleaned, as
             KITTI's are. 0 gives the exact depth of every pixel but the sky.
-        height: Of the camera in metres; 0 for what is usual in the scene.
+        height: The camera's height in metres; 0 for what is usual in the scene.
     """
 
     camera: Camera
@@ -47,7 +47,7 @@ class Rig:
 def wobbled(
     depth: np.ndarray, spread: tuple[float, float], cell: int, interpolation: int, rng: Rng
 ) -> np.ndarray:
-    """(H, W), moved across and down by about `spread` pixels, differently in each `cell`."""
+    """Shifts a map (H, W) by about `spread` pixels across and down, anew every `cell` pixels."""
     height, width = depth.shape
     offsets = rng.normal(0, spread, (height // cell + 1, width // cell + 1, 2)).astype(np.float32)
     across, down = cv2.split(cv2.resize(offsets, (width, height)))

@@ -49,7 +49,7 @@ def _chair(rng: Rng) -> list[Shape]:
 
 
 def _sofa(rng: Rng) -> list[Shape]:
-    """Or, when it is long, a bed."""
+    """A sofa or, when it is long, a bed."""
     width, length, cloth = rng.uniform(0.9, 2.2), rng.choice([0.85, 2.0]), _surface(rng)
     return [
         standing(Form.BOX, 0, 0.05, 0, (width, 0.4, length), cloth),

@@ -4,22 +4,19 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array
 
 from dcjax.methods import stage
 from dcjax.methods.dcplugin.confidence import (
     TEACHER_SETTINGS,
+    WithTeacher,
     has_points,
-    judge_pseudo_labels,
     teacher_needs,
     usable_pseudo_labels,
 )
 from dcjax.methods.fslnkd.noise import withhold_points
 from dcjax.methods.method import SHARE, Method, Setting, one_of
-from dcjax.methods.source_task import SourceTask
 from dcjax.methods.stage import Batch, Metrics, State
-from dcjax.networks import DCPlugin
 from dcjax.networks.base import Tree
 from dcjax.networks.losses import absolute, masked_mean
 from dcjax.networks.refinement import predict_twice
@@ -27,23 +24,16 @@ from dcjax.ops.style import jitter_colours, transfer_style, unit_rgb
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class CoTraining:
+class CoTraining(WithTeacher):
     """Stage II. A batch has a labelled "source" and an unlabelled "target" of the same shape.
 
-    The defaults are the paper's. `withhold` and `tolerance` are ours: as published, Eq. 23 rewards
+    Student and teacher share the task's network. Equation numbers are those of DCPlugin's paper,
+    and so are the defaults. `withhold` and `tolerance` are ours: as published, Eq. 23 rewards
     copying the input, see-through points included, and Eq. 24 starts at zero.
 
     Attributes:
-        task: The network, as student and as teacher, and its source loss.
-        plugin: The plugin, frozen; None if the confidence does not use it.
-        optimizer: The student's optimiser.
-        confidence: "plugin" (Eq. 20), "uniform" (a plain student and teacher), or "oracle"
-            (Eq. 16 on the target's labels, which the batch must then have; Fig. 6).
         refinement: How the teacher's second input differs: mirrored and in the source's style,
             mirrored and with colour jitter, or only in the source's style (Table 7).
-        beta: The scale of the confidence in Eq. 16, in 1/m.
-        plugin_weight: The plugin's share of the confidence, w in Eq. 20. The rest comes from the
-            agreement of the teacher's two passes.
         momentum: The decay of the teacher's moving average, t in Eq. 21.
         supervised_weight: The weight of the source's loss, w1 in Eq. 22.
         points_weight: The weight of the loss at the target's points, w2 in Eq. 22.
@@ -54,13 +44,7 @@ class CoTraining:
             from the teacher's prediction.
     """
 
-    task: SourceTask
-    plugin: DCPlugin | None
-    optimizer: optax.GradientTransformation
-    confidence: str = "plugin"
     refinement: str = "flip_style"
-    beta: float = 1.0
-    plugin_weight: float = 0.5
     momentum: float = 0.999
     supervised_weight: float = 2.0
     points_weight: float = 2.0
@@ -68,12 +52,10 @@ class CoTraining:
     withhold: float = 0.0
     tolerance: float = 0.0
 
-    domains = "source", "target"
-
     def init(self, state: State, key: Array) -> State:
         # A copy, because a step may donate the student's buffers.
         state = state.replace(teacher=jax.tree.map(jnp.copy, state.student), discriminator=None)
-        return stage.start_optimizers(state, {"student": self.optimizer})
+        return super().init(state, key)
 
     def pseudo_labels(self, state: State, batch: Batch, key: Array) -> tuple[Array, Array]:
         """The teacher's depth for the target's frames, and its confidence; both (N, H, W)."""
@@ -92,11 +74,7 @@ class CoTraining:
             )
         else:
             depth = second = teacher(rgb, sparse)
-
-        plugin = self.plugin and self.plugin.bind(state.plugin)
-        return depth, judge_pseudo_labels(
-            self.confidence, plugin, batch, depth, second, weight=self.plugin_weight, beta=self.beta
-        )
+        return depth, self.judge(state, batch, depth, second)
 
     def split_points(self, sparse: Array, pseudo: Array, key: Array) -> tuple[Array, Array]:
         """The student's input, and the mask of points that Eq. 23 scores."""
@@ -132,18 +110,11 @@ class CoTraining:
                 + self.points_weight * losses["points"]
                 + self.pseudo_weight * losses["pseudo"]
             )
-            return (
-                total,
-                losses | {"total": total, "mean_confidence": confidence.mean()},
-                statistics,
-            )
+            metrics = losses | {"total": total, "mean_confidence": confidence.mean()}
+            return total, metrics, statistics
 
-        state, metrics = stage.gradient_step(
-            objective, state, {"student": self.optimizer}, self.task.rematerialise
-        )
-        return state.replace(
-            teacher=stage.ema(state.teacher, state.student, self.momentum)
-        ), metrics
+        new, terms = stage.gradient_step(objective, state, self.optimizers, self.task.rematerialise)
+        return new.replace(teacher=stage.ema(new.teacher, new.student, self.momentum)), terms
 
 
 METHOD = Method(

@@ -10,8 +10,8 @@ from jax import Array, lax
 
 from dcjax.methods import stage
 from dcjax.methods.method import Context, Method, Needs, Setting, optimizer_settings
-from dcjax.methods.source_task import SourceTask
 from dcjax.methods.stage import Batch, Metrics, State
+from dcjax.methods.supervised import Supervised
 from dcjax.networks import DCPlugin, Discriminator
 from dcjax.networks.base import Tree
 from dcjax.networks.losses import masked_mean
@@ -37,22 +37,18 @@ def adversarial_losses(discriminator: Tree, source: Array, target: Array) -> tup
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class CommonDomain:
+class CommonDomain(Supervised):
     """Stage I. A batch has a labelled "source" and a "target", of which only images are read.
 
     Attributes:
-        task: The network and its source loss.
         plugin: The module that learns to estimate the confidence of the network's depth.
-        optimizer: The network's optimiser.
         plugin_optimizer: The plugin's optimiser.
         discriminator_optimizer: The discriminator's optimiser.
         beta: The scale of the confidence in Eq. 16, in 1/m.
         adversarial_weight: The weight of the adversarial loss in Eq. 18.
     """
 
-    task: SourceTask
     plugin: DCPlugin
-    optimizer: optax.GradientTransformation
     plugin_optimizer: optax.GradientTransformation
     discriminator_optimizer: optax.GradientTransformation
     beta: float = 1.0
@@ -63,7 +59,7 @@ class CommonDomain:
         return ("source", "target") if self.task.style or self.plugin.has_token else ("source",)
 
     @property
-    def _optimizers(self) -> stage.Optimizers:
+    def optimizers(self) -> stage.Optimizers:
         optimizers = {"student": self.optimizer, "plugin": self.plugin_optimizer}
         if self.plugin.has_token:
             optimizers["discriminator"] = self.discriminator_optimizer
@@ -76,7 +72,7 @@ class CommonDomain:
         if self.plugin.has_token:
             token = jnp.zeros(self.plugin.width)
             state = state.replace(discriminator=Discriminator().init(discriminator_key, token))
-        return stage.start_optimizers(state, self._optimizers)
+        return super().init(state, key)
 
     def step(self, state: State, batch: Batch, key: Array) -> tuple[State, Metrics]:
         (rgb, sparse), truth = self.task.inputs(batch), batch["source"]["depth"]
@@ -102,7 +98,7 @@ class CommonDomain:
                 total += self.adversarial_weight * fooling + telling  # Eq. 18
             return total, losses, statistics
 
-        return stage.gradient_step(objective, state, self._optimizers, self.task.rematerialise)
+        return stage.gradient_step(objective, state, self.optimizers, self.task.rematerialise)
 
 
 def _build(context: Context, *, plugin_optimizer: dict, adversarial_weight: float) -> CommonDomain:

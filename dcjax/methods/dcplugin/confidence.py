@@ -1,5 +1,6 @@
 """Which of a teacher's pseudo-labels a student may learn from, and how far it should trust them."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +17,8 @@ from dcjax.methods.method import (
     Setting,
     one_of,
 )
-from dcjax.methods.stage import Batch
+from dcjax.methods.stage import Batch, State
+from dcjax.methods.supervised import Supervised
 from dcjax.networks import DCPlugin
 from dcjax.networks.refinement import error_confidence, refine_confidence
 from dcjax.ops.style import unit_rgb
@@ -43,31 +45,38 @@ def teacher_needs(settings: Mapping[str, Any], plugin: DCPlugin | None) -> Needs
     )
 
 
-def judge_pseudo_labels(
-    kind: str,
-    plugin: DCPlugin | None,
-    batch: Batch,
-    depth: Array,
-    second_opinion: Array,
-    *,
-    weight: float,
-    beta: float,
-) -> Array:
-    """The confidence (N, H, W) in a teacher's depth for the batch's target.
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WithTeacher(Supervised):
+    """The base of stages that learn from a teacher's depth for the target's frames.
 
-    `kind` is the setting `confidence`, and `second_opinion` is the teacher's depth from a mirrored
-    or restyled input. `plugin` is bound to its variables. `weight` and `beta` are w and beta of
-    DCPlugin's Eq. 20.
+    Attributes:
+        plugin: The plugin, frozen; None if the confidence does not use it.
+        confidence: How far that depth is trusted: "plugin" (DCPlugin, Eq. 20), "uniform" (fully),
+            or "oracle" (its Eq. 16 on the target's labels, which the batch must then have; Fig. 6).
+        plugin_weight: The plugin's share of the confidence, w in that Eq. 20. The rest comes from
+            the agreement of the teacher's two passes.
+        beta: The scale of the confidence in that Eq. 16, in 1/m.
     """
-    target = batch["target"]
-    if kind == "uniform":
-        return jnp.ones_like(depth)
-    if kind == "oracle":
-        return error_confidence(depth, target["depth"], beta) * (target["depth"] > 0)
-    coarse = jnp.zeros_like(depth)
-    if plugin and weight:
-        coarse = jax.nn.sigmoid(plugin(unit_rgb(target["rgb"]), target["sparse"], depth)[0])
-    return refine_confidence(coarse, depth, second_opinion, weight, beta)
+
+    plugin: DCPlugin | None = None
+    confidence: str = "plugin"
+    plugin_weight: float = 0.5
+    beta: float = 1.0
+
+    domains = "source", "target"
+
+    def judge(self, state: State, batch: Batch, depth: Array, second: Array) -> Array:
+        """The confidence (N, H, W) in `depth`. `second` is from a mirrored or restyled input."""
+        target = batch["target"]
+        if self.confidence == "uniform":
+            return jnp.ones_like(depth)
+        if self.confidence == "oracle":
+            return error_confidence(depth, target["depth"], self.beta) * (target["depth"] > 0)
+        coarse = jnp.zeros_like(depth)
+        if self.plugin and self.plugin_weight:
+            plugin = self.plugin.bind(state.plugin)
+            coarse = jax.nn.sigmoid(plugin(unit_rgb(target["rgb"]), target["sparse"], depth)[0])
+        return refine_confidence(coarse, depth, second, self.plugin_weight, self.beta)
 
 
 def has_points(sparse: Array) -> Array:

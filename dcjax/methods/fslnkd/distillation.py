@@ -36,7 +36,7 @@ def region_log_probabilities(features: Array, regions: int, temperature: float) 
 def distillation_loss(
     student: Array, teacher: Array, regions: int = 8, temperature: float = 0.1
 ) -> Array:
-    """Eq. 6: the mean over pixels of KL(teacher || student), over regions.
+    """FSLNKD, Eq. 6: the mean over pixels of KL(teacher || student), over regions.
 
     Each network is compared with its own regions, so the two sets of features (N, h, w, C) may
     differ in channels and in resolution. No gradient reaches the teacher's.

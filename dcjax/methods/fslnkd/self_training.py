@@ -5,44 +5,39 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array
 
 from dcjax.methods import stage
 from dcjax.methods.dcplugin.confidence import (
     TEACHER_SETTINGS,
+    WithTeacher,
     has_points,
-    judge_pseudo_labels,
     teacher_needs,
     usable_pseudo_labels,
 )
 from dcjax.methods.fslnkd import noise
 from dcjax.methods.fslnkd.distillation import distillation_loss
 from dcjax.methods.method import POSITIVE, SHARE, Context, Method, Setting, one_of
-from dcjax.methods.source_task import SourceTask
 from dcjax.methods.stage import Batch, Inputs, Metrics, State
-from dcjax.networks import NETWORKS, DCPlugin, Network
+from dcjax.networks import NETWORKS, Network
 from dcjax.networks.base import Tree
 from dcjax.networks.refinement import predict_twice
 from dcjax.ops.style import unit_rgb
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SelfTraining:
+class SelfTraining(WithTeacher):
     """A batch has a labelled "source" and an unlabelled "target" of the same shape.
 
     `init` promotes the state's student to teacher, so each further `init` begins another round.
-    The defaults are the paper's, or our guesses at them. `withhold`, `mirror` and `confidence`
-    are ours.
+    The task's loss serves for labels and pseudo-labels alike. The defaults are the paper's, or our
+    guesses at them. `withhold`, `mirror` and `confidence` are ours.
 
     Attributes:
-        task: The student's network, and the loss for labels and pseudo-labels alike.
         teacher: The network whose variables the state's student holds before `init`.
-        optimizer: The student's optimiser.
-        plugin: The plugin, frozen; None if the confidence does not use it.
         blur: The sigma of the blur on the student's images, in pixels; 0 for none.
         depth_noise: How far the student's points move at most, in metres; 0 for not at all.
-        noise_share: The largest share of them that moves.
+        noise_share: The largest share of a frame's points that moves.
         distillation_weight: The weight of the distillation loss in FSLNKD's Eq. 8.
         temperature: The softmax temperature, T in FSLNKD's Eq. 6.
         regions: The number of regions along each side of the image, in FSLNKD's Eq. 7.
@@ -52,18 +47,12 @@ class SelfTraining:
         withhold: The share of points hidden from the student. Those of unlabelled frames are then
             real labels, and the teacher, who sees them, knows more than its student.
         mirror: Whether pseudo-labels are the mean of a plain and a mirrored pass.
-        confidence: "uniform" keeps every pseudo-label. "plugin" keeps each with the probability
-            of DCPlugin's Eq. 20, and "oracle" with that of its Eq. 16 on the target's labels.
-        plugin_weight: The plugin's share in that Eq. 20. At 0, only the passes' agreement counts.
-        beta: The scale of the confidence in that Eq. 16, in 1/m.
+        confidence: As in `WithTeacher`; here it is the probability that a pseudo-label is kept.
         first_step: The state's step when the first round begins.
         round_steps: The length of a round. A loss that changes with the epoch starts over in each.
     """
 
-    task: SourceTask
     teacher: Network
-    optimizer: optax.GradientTransformation
-    plugin: DCPlugin | None = None
     blur: float = 1.5
     depth_noise: float = 0.03
     noise_share: float = 0.1
@@ -77,16 +66,13 @@ class SelfTraining:
     mirror: bool = False
     confidence: str = "uniform"
     plugin_weight: float = 0.0
-    beta: float = 1.0
     first_step: int = 0
     round_steps: int = 2**31 - 1
-
-    domains = "source", "target"
 
     def init(self, state: State, key: Array) -> State:
         fresh = stage.initial_state(self.task.network, key, self.task.freeze)
         state = fresh.replace(step=state.step, teacher=state.student, plugin=state.plugin)
-        return stage.start_optimizers(state, {"student": self.optimizer})
+        return super().init(state, key)
 
     def teach(self, state: State, batch: Batch, key: Array) -> tuple[Array, Array]:
         """The teacher's depth (N, H, W), 0 where dropped, and its features (FSLNKD, Eq. 2)."""
@@ -102,10 +88,7 @@ class SelfTraining:
             depth, features = teacher(rgb, sparse)
             second = depth
 
-        plugin = self.plugin and self.plugin.bind(state.plugin)
-        confidence = judge_pseudo_labels(
-            self.confidence, plugin, batch, depth, second, weight=self.plugin_weight, beta=self.beta
-        )
+        confidence = self.judge(state, batch, depth, second)
         depth = (depth + second) / 2 if self.mirror else depth
         kept = usable_pseudo_labels(depth, sparse)
         if self.confidence != "uniform":
@@ -151,9 +134,7 @@ class SelfTraining:
             total = jnp.stack(terms).sum()
             return total, losses | {"total": total}, statistics  # FSLNKD, Eq. 8
 
-        return stage.gradient_step(
-            objective, state, {"student": self.optimizer}, self.task.rematerialise
-        )
+        return stage.gradient_step(objective, state, self.optimizers, self.task.rematerialise)
 
 
 def _build(context: Context, *, rounds: int, student: Any, **settings: Any) -> SelfTraining:
