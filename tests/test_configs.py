@@ -158,6 +158,18 @@ def test_the_few_shot_studys_variants_differ(monkeypatch):
     assert len(seen) == len(variants)
 
 
+@pytest.mark.parametrize(
+    ("switches", "has_sky"), [("", True), ("loss=l1", False), ("network=compact", False)]
+)
+def test_only_the_loss_that_knows_the_skys_label_is_given_it(switches, has_sky):
+    override(config := load_config("bundled"), dict(x.split("=") for x in switches.split()))
+    config.stage1.method, config.data.crop, config.data.batch_size = "supervised", (48, 64), 12
+    config.data.source.simulator.update(size=(48, 64), focal=60.0)
+    job = build_job(config)
+    labels = job.batches(job.phases[0])[0]["source"]["depth"]
+    assert labels.any() and (labels.max() > 1000) == has_sky
+
+
 def test_epochs_on_the_command_line_replace_a_configs_steps():
     for flags, steps in (({"stage2.epochs": "4"}, [4, 6]), ({"stage2.steps": "0"}, [4])):
         override(config := load_config("smoke"), flags)
@@ -236,6 +248,11 @@ def test_kitti_is_never_taken_for_the_synthetic_source(trees, tmp_path):
         (["smoke", "--config.data.target.root=nowhere"], "nowhere: no such folder"),
         (["smoke", "--seed=1"], r"--config\.NAME=VALUE"),
         (["smoke", "--config.data.source.sparsifier.max_range=9"], "does nothing without"),
+        (["bundled", "--config.data.source.sparsifier.points=9"], "points does nothing with the"),
+        (["bundled", "--config.data.source.sparsifier.pattern=random"], "pattern=assorted"),
+        (["bundled", "--config.data.eval.simulator.scene=assorted"], "for a source only"),
+        (["smoke", "--config.data.target.sparsifier.pattern=assorted"], "for a source only"),
+        (["smoke", "--config.initial_model=bundled"], "the network 'surfaces', not 'compact_tiny'"),
         (["smoke", "--config.stage2.rounds=3"], "rounds has no effect with co_training"),
         (["fewshot_small", "--config.stage2.tolerance=0.1"], "tolerance has no effect with self_"),
         (

@@ -14,7 +14,8 @@ from dcjax import InputError, methods
 from dcjax.config import load_config
 from dcjax.config.identity import identity
 from dcjax.config.loading import override
-from dcjax.models.folder import save_model, variable_shapes
+from dcjax.datasets.registry import READERS
+from dcjax.models.folder import describe, rebuild, save_model, variable_shapes
 from dcjax.models.model import TrainedModel
 from dcjax.networks import NETWORKS, Network, Prediction
 from dcjax.training.loop import begin
@@ -148,6 +149,9 @@ class WithEncoder(Network):
         features = self.encoder(rgb)
         return Prediction(sparse + nn.Dense(1, name="head")(features)[..., 0], (), features)
 
+    def encode(self, rgb):
+        return self.encoder(rgb)
+
     @nn.nowrap
     def frozen_parts(self):
         return ("encoder",)
@@ -172,6 +176,35 @@ def test_no_method_has_optimiser_state_for_a_frozen_part(method):
     assert job.start.variables.keys() == {"network", *["student"] * (method == "self_training")}
 
 
+def test_only_a_stage_that_reads_the_encoders_features_pays_for_them():
+    settings = {"plugin.kind": "none", "stage2.confidence": "uniform", "style": False}
+    config = quick_config(network=WithEncoder(), pretrained="2", **settings)
+    build = methods.METHODS["stage1"]["supervised"].build
+    config.stage1.method = methods.Method(build=build, needs=methods.Needs(features=True))
+    job = build_job(config)
+    first, second = (job.batches(phase)[0]["source"] for phase in job.phases)
+    wanted = 2 * first["rgb"].sum(-1) / 255 + 2  # Of the cropped and mirrored images.
+    np.testing.assert_allclose(first["features"][..., 0], wanted, rtol=1e-3)
+    assert "features" not in second
+
+
+def test_an_initial_model_without_its_encoder_takes_it_from_pretrained(tmp_path):
+    network, path = WithEncoder(), str(tmp_path)
+    variables = jax.tree.map(lambda x: np.ones(x.shape, x.dtype), variable_shapes(network, None))
+    save_model(TrainedModel(network, None, variables), tmp_path, with_frozen=False)
+    settings = {"plugin.kind": "none", "stage2.confidence": "uniform", "initial_model": path}
+    job = build_job(quick_config(network=network, pretrained="1", **settings))
+    assert same(job.start.variables, variables)
+    with pytest.raises(InputError, match="not those that the model was trained with"):
+        build_job(quick_config(network=network, pretrained="2", **settings))
+
+
+def test_a_new_readers_option_is_a_setting(monkeypatch):
+    reader = READERS["folder"]._replace(open=lambda request, rain=0.5: None, options=("rain",))
+    monkeypatch.setitem(READERS, "weather", reader)
+    assert dcjax.config.base_config().data.source.rain == 0.5
+
+
 def test_a_built_in_network_with_a_sub_module_rebuilds(tmp_path, monkeypatch):
     monkeypatch.setitem(NETWORKS, "with_encoder", WithEncoder())
     network = WithEncoder(nn.Dense(7, use_bias=False))
@@ -180,6 +213,14 @@ def test_a_built_in_network_with_a_sub_module_rebuilds(tmp_path, monkeypatch):
     assert dcjax.load(tmp_path).network == network
     with pytest.raises(InputError, match=r"holds the network.*'features': 7"):
         dcjax.load(tmp_path, network=WithEncoder())
+
+
+def test_a_stored_network_of_endless_layers_is_refused():
+    text = json.dumps(describe(NETWORKS["surfaces_large"]))
+    assert rebuild(json.loads(text)) == NETWORKS["surfaces_large"]
+    for name, start in ("rounds", '"rounds": '), ("taps", '"taps": ['):
+        with pytest.raises(ValueError, match=f"{name} is beyond the limit"):
+            rebuild(json.loads(text.replace(start, start + "999")))
 
 
 def test_a_predictions_confidence_is_cropped_and_split():

@@ -82,6 +82,21 @@ _RULES: dict[str, Rule] = {
 }
 
 
+def _check_sparsifier(role: str, data: ConfigDict) -> None:
+    name, pattern = f"config.data.{role}", data.sparsifier.pattern
+    defaults = base_config().data[role].sparsifier
+    read = ("pattern", "keep_input") if pattern else ()
+    changed = [key for key, x in data.sparsifier.items() if key not in read and x != defaults[key]]
+    if changed and pattern in ("", "assorted"):
+        cause = "with the pattern assorted" if pattern else f"without {name}.sparsifier.pattern"
+        raise InputError(f"{name}.sparsifier.{changed[0]} does nothing {cause}")
+    has_scenes = data.simulator.scene == "assorted" and not data.root and data.frames is None
+    if role != "source" and (has_scenes or pattern == "assorted"):
+        raise InputError(f"{name}: assorted scenes and sensors make labels for a source only")
+    if has_scenes and pattern != "assorted":
+        raise InputError(f"assorted scenes get their input from {name}.sparsifier.pattern=assorted")
+
+
 def check(config: ConfigDict) -> None:
     """Raises an `InputError` that names the first wrong setting."""
     settings, defaults = flatten(config), flatten(base_config())
@@ -110,14 +125,9 @@ def check(config: ConfigDict) -> None:
             raise InputError(f"config.{name} must be {wanted}, not {value!r:.200}")
     if config.plugin.width % config.plugin.heads:
         raise InputError("config.plugin.width must be a multiple of config.plugin.heads")
-    for role in ROLES:
-        prefix = f"data.{role}.sparsifier."
-        changed = [n for n in settings if n.startswith(prefix) and settings[n] != defaults[n]]
-        if changed and not settings[prefix + "pattern"]:
-            raise InputError(f"config.{changed[0]} does nothing without config.{prefix}pattern")
-    if config.data.few_shot.shots and config.data.few_shot.fraction:
-        raise InputError("set only one of config.data.few_shot.shots and .fraction; the other to 0")
     data = config.data
+    if data.few_shot.shots and data.few_shot.fraction:
+        raise InputError("config.data.few_shot has both shots and a fraction; set one of them to 0")
     if data.match_target and (
         data.source.root
         or data.source.frames is not None
@@ -128,20 +138,18 @@ def check(config: ConfigDict) -> None:
             "config.data.match_target changes the simulator's sensors, so it cannot be combined "
             "with other source frames, a sparsifier or few_shot; set it to false"
         )
-    if data.match_target and data.source.simulator.scene == "assorted":
-        raise InputError("config.data.match_target needs streets or rooms, not assorted sensors")
+    for role in ROLES:
+        _check_sparsifier(role, data[role])
     try:
         hash((config.network, config.stage2.student))
     except TypeError as error:
-        raise InputError(
-            "config.network's fields must be hashable: use tuples, not lists"
-        ) from error
+        raise InputError("config.network must be hashable: give it tuples, not lists") from error
 
 
 def check_effects(config: ConfigDict, stored: Mapping[str, Any]) -> None:
-    """Refuses a setting that the chosen method would ignore, unless a run has it `stored`.
+    """Refuses a setting that the chosen method would ignore, unless a run has already `stored` it.
 
-    One that a config file made for its own method passes too, so that the method can be switched.
+    Values that a config file set for its own method pass too, so that a flag can switch the method.
     """
     settings, before = flatten(config), flatten(stored)
     for name in unread(config, settings):

@@ -1,11 +1,13 @@
 """Every setting, with the papers' value where they give one. Methods declare their own."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
 from ml_collections import ConfigDict, FieldReference
 
 from dcjax.config.stages import fields
+from dcjax.datasets.registry import READERS
 from dcjax.methods import METHODS
 from dcjax.methods.method import optimizer_settings
 
@@ -28,39 +30,43 @@ def _name_or_object(default: str | None) -> FieldReference:
 
 
 def _data(split: str) -> dict[str, Any]:
-    return {
+    readers = [(inspect.signature(x.open).parameters, x.options) for x in READERS.values()]
+    # A reader's own options need no line below: they default as in its `open` function.
+    return {name: known[name].default for known, names in readers for name in names} | {
         "root": "",  # A data set or a plain folder. It takes the simulator's place.
         # Frames from Python, in place of `root`: a list of `dcjax.Frame`, or any object whose
         # `__len__` and `__getitem__` give them.
         "frames": _name_or_object(None),
-        # auto, folder, pack, kitti, vkitti, carla, nyu or tfds. A folder or pack stands in for any.
+        # "auto", or a name in dcjax.datasets.registry.READERS. A folder or pack stands in for any.
         "layout": "auto",
         "encoding": "",  # A plain folder's depth format: kitti, mm, cm, vkitti, carla or m.
         "split": split,  # Which part of a data set: train, val, val_selection or test.
         "raw_root": "",  # Where KITTI raw is, if not in `root`.
         "images": True,  # False uses flat grey, for frames that have none.
         "resize_depth": False,  # Brings depth maps of another resolution to their image's size.
-        "scene20": False,  # Virtual KITTI's clone of a KITTI validation drive.
+        "scene20": False,  # Keeps Virtual KITTI's clone of a KITTI validation drive.
         "sparsifier": {  # Makes the input from dense depth.
-            # masks (the target's), beams, random, or nyu (random, at NYUv2's 228x304).
+            # masks (the target's), beams, random, nyu (random, at NYUv2's 228x304), or assorted
+            # (another kind of sensor for each example, which takes none of the LiDAR's settings).
             "pattern": "",  # "" for the data's own input.
             "keep_input": False,  # True leaves alone files that come with an input.
             "lidar": "hdl64",  # The LiDAR that the pattern "beams" imitates.
             "points": 500,  # The number of points in the patterns "random" and "nyu".
-            "artefacts": "none",  # See-through points: none, lidar_view or imagined.
+            "artefacts": "none",  # Adds see-through points: none, lidar_view or imagined.
             "mounts": _KITTI_MOUNTS,  # The LiDAR's positions, for "imagined".
             "focal": 0.0,  # A plain folder's focal length in pixels, for beams or imagined.
             "max_range": 0.0,  # The furthest point, in metres; 0 for no limit.
             "label_window": 0,  # Labels need a point in a square this wide; 0 for no limit.
         },
         "simulator": {
-            "frames": 0,
-            "scene": "street",  # street, room, or assorted (both, with varied sensors).
+            "frames": 0,  # The number of frames to render.
+            # street, room, or assorted (many kinds, each with a random `look` and `horizon`).
+            "scene": "street",
             "seed": 0,
             "size": (272, 1216),
             "focal": 721.5,  # The focal length in pixels.
             "horizon": 72.0,  # The image row of the horizon.
-            "look": "day",  # day, dusk, fog or indoors.
+            "look": "day",  # day, dusk, fog, indoors, or random for each frame.
             "lidar": "hdl64",  # hdl64, hdl32 or vlp16.
             "mounts": _KITTI_MOUNTS,
             "calibration_error": 0.08,  # The error in the LiDAR's orientation, in degrees.
@@ -76,7 +82,7 @@ def base_config() -> ConfigDict:
         "seed": 0,
         # A name in dcjax.networks.NETWORKS, or a Network of your own.
         "network": _name_or_object("compact"),
-        "initial_model": "",  # A model or run folder to start from, or "bundled".
+        "initial_model": "",  # A model or run folder to start from, "bundled" or "large".
         # The weights of the network's pretrained part, such as NLSPN's ResNet: "hub" to download
         # them, or a local file or folder. `imagenet` is another name for this setting.
         "pretrained": pretrained,
@@ -89,7 +95,7 @@ def base_config() -> ConfigDict:
         "yardstick": "ip_basic",  # The baseline in the tables: ip_basic or linear.
         # The arithmetic of training: float32, mixed (with bfloat16), or auto for the faster.
         "precision": "auto",
-        "rematerialise": False,  # Saves memory by computing all but the convolutions twice.
+        "rematerialise": False,  # Saves memory by recomputing all but the convolutions.
         "accumulate": 1,  # Microbatches per step, each with its own BatchNorm statistics.
         "plugin": {
             "kind": "U",  # U, E, unet, vit or none.
@@ -101,9 +107,9 @@ def base_config() -> ConfigDict:
         },
         "data": {
             "batch_size": 6,  # Examples of each domain per step, on all devices together.
-            "crop": (256, 1216),
+            "crop": (256, 1216),  # The height and width of an example.
             "rows": 256,  # Crops come from this many bottom rows; 0 for all.
-            "flip": True,
+            "flip": True,  # Mirrors half of the examples.
             "rotation": 0.0,  # The largest random rotation, in degrees either way.
             "zoom": (1.0, 1.0),  # Range of the factor that enlarges examples and divides depth.
             "jitter": 0.0,  # Share by which brightness, contrast and saturation vary.
@@ -143,7 +149,7 @@ def base_config() -> ConfigDict:
             "optimizer": optimizer_settings("adam", 1e-3, "constant"),
             **fields("stage2"),
         },
-        "log_every": 50,
+        "log_every": 50,  # This and the next two are in steps.
         "evaluate_every": 3000,  # 0 for only at the end of each stage.
         "checkpoint_every": 1000,
         "max_bad_steps": 20,  # Non-finite steps in a row that stop the run.

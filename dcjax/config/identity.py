@@ -15,7 +15,7 @@ from dcjax.config.stages import unread, values_of
 from dcjax.methods import METHODS, Method
 from dcjax.models.folder import FORMAT_VERSION, describe
 
-# Data and weights may move, as a run compares what these settings lead to.
+# Data and weights may move, as a run compares their content and not their paths.
 _PLACES = "*root", "initial_model", "imagenet", "pretrained", *(f"data.{r}.frames" for r in ROLES)
 _RESOURCES = "data.threads", "data.cache_gb", "precision", "rematerialise"
 _FREE = *_PLACES, *_RESOURCES, "data.accept_changes", "*_every", "max_bad_steps"

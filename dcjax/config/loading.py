@@ -21,7 +21,7 @@ from dcjax.models.folder import rebuild
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, beside it in a checkout.
 _SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-# A flag for the setting on the left sets the one on the right to 0, which would override it.
+# A flag for the setting on the left sets the one on the right to 0, so that the flag has effect.
 _RIVALS = {
     "stage1.epochs": "stage1.steps",
     "stage2.epochs": "stage2.steps",
@@ -93,7 +93,7 @@ def _stored_config(path: Path) -> ConfigDict:
 
 
 def _note_methods(config: ConfigDict) -> None:
-    """Adds the keys of the user's own methods, and lets later changes choose other methods."""
+    """Adds the settings of the user's own methods, and notes the file's values in `inherited`."""
     for stage in METHODS:
         defaults = fields(stage, method_of(config, stage))
         with config.unlocked():

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
+from dcjax.data.sensors import SKY_DEPTH
 from dcjax.data.source import DerivedSource, Frame, LidarView, Source
 from dcjax.geometry.parallax import imagine_lidar_view, to_camera
 from dcjax.geometry.projection import centre_crop, pinhole, project
@@ -35,8 +36,8 @@ def _intrinsics(frame: Frame) -> np.ndarray:
 def borrowed_masks(mask_source: Source) -> Pattern:
     """The pixels at which a random frame of another source has points, centred on the frame.
 
-    Of recorded points, as in SynthProj, each folder (a KITTI drive) is equally likely, and of
-    KITTI's two cameras only the left is used, since it is nearly at the LiDAR.
+    If those points were recorded, each folder (a KITTI drive) is equally likely, as in SynthProj.
+    Of KITTI's two cameras only the left is used, since it is nearly at the LiDAR.
     """
     groups = [np.arange(len(mask_source))]
     if mask_source.stores_points:
@@ -59,9 +60,8 @@ def beams(lidar: Lidar) -> Pattern:
 
     def pattern(frame: Frame, rng: Rng) -> np.ndarray:
         directions = pulse_directions(with_tolerances(lidar, rng), 80, rng).reshape(3, -1).T
-        return (
-            project(directions, _intrinsics(frame), np.diag([1, -1, 1, 1]), frame.sparse.shape) > 0
-        )
+        y_down = np.diag([1, -1, 1, 1])
+        return project(directions, _intrinsics(frame), y_down, frame.sparse.shape) > 0
 
     return pattern
 
@@ -129,15 +129,22 @@ class Sparsifier:
             frame = self.resize(frame)
         sparse, depth = self._measure(frame, rng), frame.label_map()
         if self.max_range:
-            sparse, depth = (
-                sparse * (sparse <= self.max_range),
-                depth * (depth <= 1.1 * self.max_range),
-            )
+            sparse = sparse * (sparse <= self.max_range)
+            depth = depth * (depth <= 1.1 * self.max_range)
         if self.label_window:
-            depth = depth * cv2.dilate(
-                (sparse > 0).astype(np.uint8), np.ones((self.label_window,) * 2)
-            )
+            window = np.ones((self.label_window, self.label_window))
+            depth = depth * cv2.dilate((sparse > 0).astype(np.uint8), window)
         return frame._replace(sparse=sparse, depth=depth, lidar_view=None)
+
+
+def without_sky(draw: Draw) -> Draw:
+    """Removes the labels of `SKY_DEPTH`, which any loss but that of `Surfaces` takes for metres."""
+
+    def drawn(frame: Frame, rng: Rng) -> Frame:
+        depth = (frame := draw(frame, rng)).label_map()
+        return frame._replace(depth=depth * (depth < SKY_DEPTH))
+
+    return drawn
 
 
 @dataclasses.dataclass(frozen=True)

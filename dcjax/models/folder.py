@@ -1,4 +1,4 @@
-"""Model folders: a small JSON file and safetensors. No pickle, no training state."""
+"""Reads and writes model folders: a JSON description and safetensors, with no pickle."""
 
 import dataclasses
 import json
@@ -33,6 +33,7 @@ _PRETRAINED_VARIABLE = "DCJAX_PRETRAINED"
 # Format 1 stated this, which every model expects. A network does anything further itself.
 _PREPROCESSING = {"rgb": "RGB / 255", "sparse": "metres along the optical axis, 0 missing"}
 _MAX_LEVELS, _MAX_LAYERS = 10, 100
+_COUNTS_OF_LAYERS = "layers", "times", "rounds", "taps"
 
 
 def _modules_in(value: Any) -> Iterator[nn.Module]:
@@ -50,6 +51,10 @@ def _fields(module: nn.Module) -> dict[str, Any]:
 
 def _built_in_classes() -> dict[str, type[nn.Module]]:
     return {type(module).__name__: type(module) for module in _modules_in([NETWORKS, DCPlugin()])}
+
+
+def _registered_name(network: Network | None) -> str:
+    return next((repr(name) for name, known in NETWORKS.items() if known == network), "")
 
 
 def describe(module: nn.Module, version: int = FORMAT_VERSION) -> dict[str, Any]:
@@ -74,7 +79,7 @@ def rebuild(description: Mapping[str, Any]) -> Any:
 
     def build(value: Any, name: str = "") -> Any:
         # Tracing takes as long as these say, before any weight is compared.
-        too_many = name in ("layers", "times") and isinstance(value, int) and value > _MAX_LAYERS
+        too_many = name in _COUNTS_OF_LAYERS and isinstance(value, int) and value > _MAX_LAYERS
         if too_many or (isinstance(value, list) and len(value) > _MAX_LEVELS):
             raise ValueError(f"{name} is beyond the limit")
         if isinstance(value, list):
@@ -103,12 +108,12 @@ def checksum(variables: Tree) -> int:
     """The CRC-32 of the arrays' bytes, in the order of their names."""
     total = 0
     for leaf in jax.tree.leaves(variables):
-        total = zlib.crc32(np.ascontiguousarray(leaf), total)
+        total = zlib.crc32(np.asarray(leaf).tobytes(), total)
     return total
 
 
 def save_model(model: TrainedModel, folder: Path, *, with_frozen: bool = True) -> None:
-    """Writes a model folder. Without its frozen parts, loading fetches their pretrained weights."""
+    """Writes a model folder. If it leaves out the frozen parts, loading fetches their weights."""
     variables = jax.tree.map(lambda x: x, model.variables)  # A copy of the dictionaries.
     left_out = () if with_frozen else model.network.frozen_parts()
     description = {
@@ -190,7 +195,8 @@ def load_trained(
     # Built anew, an earlier release's network has the defaults of any options added since.
     held = describe(stored) if stored else description["network"]
     if held not in (describe(built), describe(built, description["format_version"])):
-        raise InputError(f"{folder}: holds the network {held}, not {describe(built)}")
+        found, wanted = _registered_name(stored) or held, _registered_name(built) or describe(built)
+        raise InputError(f"{folder}: holds the network {found}, not {wanted}")
 
     variables = read_variables(folder / WEIGHTS)
     if description["format_version"] == 1:
@@ -213,10 +219,10 @@ def load_trained(
 def load(
     path: StrPath = BUNDLED, *, network: Network | None = None, pretrained: StrPath = ""
 ) -> Model:
-    """Opens the bundled model; or "large", a run folder, a model folder, "ip_basic" or "linear".
+    """Opens a model, by default the bundled one.
 
     Args:
-        path: What to open.
+        path: A run folder, a model folder, "bundled", "large", "ip_basic" or "linear".
         network: The module, if the model was trained with a network of your own.
         pretrained: For "large", a folder or file with its encoder's weights. The default is the
             environment variable DCJAX_PRETRAINED, and without that the Hugging Face Hub.

@@ -19,7 +19,7 @@ _BYTES_PER_ARRAY = 2048  # For its name, shape and sharding.
 
 
 def _check_room(folder: Path, state: State) -> None:
-    """Orbax would tell of a full disk with a traceback for each array."""
+    """Reports a full disk once, where Orbax would print a traceback for each array."""
     needed = sum(leaf.nbytes + _BYTES_PER_ARRAY for leaf in jax.tree.leaves(state))
     total, _, free = shutil.disk_usage(folder)
     if total and free < needed:  # Some network file systems report no size.

@@ -1,14 +1,12 @@
-"""Everything that a run needs, built and checked."""
+"""A job: the stages, data and starting weights of a run, built from its config and checked."""
 
 import dataclasses
 import itertools
-import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import grain
 import jax
-import numpy as np
 
 from dcjax.data.pipeline import Augmentation, Batch, batches
 from dcjax.data.source import Source
@@ -42,17 +40,12 @@ class Start(NamedTuple):
     is_model: bool = False
     is_lost: bool = False
 
-    def checksum(self) -> int:
-        total = 0
-        for leaf in jax.tree.leaves(self.variables):
-            total = zlib.crc32(np.asarray(leaf).tobytes(), total)
-        return total
-
 
 class Phase(NamedTuple):
     """A stage, its length, and what it is called in files (`name`) and in tables (`title`).
 
-    `fresh` says that the stage begins with a new student.
+    `fresh` says that the stage begins with a new student, and `features` that its batches hold
+    the features of the network's frozen encoder.
     """
 
     name: str
@@ -60,11 +53,12 @@ class Phase(NamedTuple):
     stage: Stage
     steps: int
     fresh: bool = False
+    features: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Job:
-    """A training job.
+    """A training job. The fields from `seed` on are the config's settings of the same names.
 
     Attributes:
         task: The first depth network, and its loss on the source.
@@ -74,7 +68,7 @@ class Job:
         sources: The training frames, by domain.
         labelled: The domains whose labels training may see.
         evaluation: Labelled frames that are only ever scored, or None.
-        proxy: Held-out frames, labelled with points of their own, that choose the stage; or None.
+        proxy: Held-out frames whose withheld points select the best stage, or None.
         baseline: The name of the classical method that is scored beside the models.
         split: The names of the frames that kept their labels, if not all did.
         sizes: The lengths of epochs in steps, which stay the same when a run resumes.
@@ -82,12 +76,6 @@ class Job:
         batch_size: Examples per domain and step, over all devices.
         parts: The number of microbatches that each batch is split into.
         mixed: Whether steps use mixed precision.
-        seed: The seed of the weights, the batches and the steps' noise.
-        threads: The number of threads that prepare batches.
-        log_every: Steps between lines of losses.
-        evaluate_every: Steps between evaluations; 0 for only at the end of each phase.
-        checkpoint_every: Steps between checkpoints.
-        max_bad_steps: Non-finite steps in a row after which the run stops.
     """
 
     task: SourceTask
@@ -114,7 +102,7 @@ class Job:
 
     @property
     def scored(self) -> dict[str, Source]:
-        """The frames that are scored, by the kind of their lines in the log."""
+        """The frames that are scored, under "eval" and "proxy" as in the log."""
         sources = {"eval": self.evaluation, "proxy": self.proxy}
         return {kind: source for kind, source in sources.items() if source is not None}
 
@@ -138,12 +126,14 @@ class Job:
         return TrainedModel(self.task.network, self.plugin, jax.device_put(variables), origin)
 
     def inherits(self, phase: Phase) -> bool:
-        """Whether the phase's new student starts from its teacher, for want of a lost `start`."""
+        """Whether the phase's new student starts from its teacher, because `start` is lost."""
         return self.start.is_lost and phase.fresh and phase.stage.task.network == self.task.network
 
     def batches(self, phase: Phase) -> grain.MapDataset[Batch]:
         """This process's share of every step's batch, with only the domains that `phase` reads."""
         sources = {domain: self.sources[domain] for domain in phase.stage.domains}
         size, rows = self.batch_size, own_rows(self.batch_size)
-        endless = batches(sources, self.augmentation, size, self.seed, self.labelled, rows)
+        cut = self.augmentation
+        cut = cut if phase.features else dataclasses.replace(cut, encode=None)
+        endless = batches(sources, cut, size, self.seed, self.labelled, rows)
         return endless[self.start.step :]

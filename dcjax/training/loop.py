@@ -127,8 +127,8 @@ class Loop:
             if self._bad_steps >= min(self._job.max_bad_steps, phase.steps):
                 raise InputError(
                     f"{self._workdir}: stopped at step {step}, as {self._bad_steps} in a row were "
-                    "not finite. The checkpoints are unharmed. Check the depth encoding and the "
-                    "learning rate."
+                    "not finite in their loss or weights. The checkpoints are unharmed. Check the "
+                    "depth encoding and the learning rate."
                 )
 
     def _train(self, phase: Phase, state: State, stop: int) -> State:

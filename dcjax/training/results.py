@@ -75,7 +75,7 @@ def conclude(job: Job, workdir: Path, scored: Table, last: TrainedModel) -> tupl
 
 
 def comparable(job: Job, records: Sequence[Record], table: Table) -> list[Record]:
-    """The log for the report's curves. If its scores are not the table's, those replace them."""
+    """The log for the report's curves, with the table's scores if the logged ones differ."""
     ends: Mapping[str, int] = {job.baseline: 0, INITIAL: 0} | job.ends
     logged = {(line["step"], line["stage"], line["kind"]): line for line in records}
     fresh: dict[tuple, Record] = {

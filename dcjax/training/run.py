@@ -14,7 +14,7 @@ from dcjax.errors import InputError
 from dcjax.evaluation.report import report
 from dcjax.io.files import write_atomically, write_json
 from dcjax.models.baselines import BASELINES
-from dcjax.models.folder import RUN_RECORD, save_model
+from dcjax.models.folder import RUN_RECORD, checksum, save_model
 from dcjax.training import run_folder
 from dcjax.training.checkpoints import Checkpoints
 from dcjax.training.hosts import all_see, from_each, is_first
@@ -50,7 +50,7 @@ def _check_processes(workdir: Path, record: Mapping[str, Any]) -> None:
 
 
 def _check_lost_start(job: Job, workdir: Path, done: int) -> None:
-    """Says what follows for a run of format 1 whose initial model is no longer bundled."""
+    """Refuses or warns a run of format 1 that needs an earlier release's bundled model."""
     remedy = "pass the folder dcjax/bundled of the release that began it as --config.initial_model"
     if not done:
         raise InputError(f"{workdir}: has neither a checkpoint nor its initial model; {remedy}")
@@ -68,23 +68,18 @@ def run_job(
     identity: Mapping[str, Any],
     accept_changes: bool,
 ) -> Run:
-    """Starts or resumes `job` in `workdir`.
+    """Starts `job` in a new or empty `workdir`, or resumes the `earlier` run there.
 
-    Args:
-        job: The job.
-        workdir: A new or empty folder, or the folder of `earlier`.
-        earlier: The run to resume, whose settings the caller has compared; or None.
-        config: The settings that made the job, to be stored.
-        identity: Those settings, flat, that must not change when the run resumes.
-        accept_changes: Whether the run may resume on other training frames.
+    `config` and `identity` are the settings to store; the caller has compared the latter with those
+    of `earlier`. With `accept_changes`, the run may resume on other training frames.
     """
     sources = {**job.sources, "eval": job.evaluation}
     details = {"versions": run_folder.versions(), "batch_size": job.batch_size, "mixed": job.mixed}
-    checksum = {} if job.start.is_lost else {run_folder.CHECKSUM: job.start.checksum()}
+    start = {} if job.start.is_lost else {run_folder.CHECKSUM: checksum(job.start.variables)}
     frames = {role: source and source.fingerprint() for role, source in sources.items()}
-    record = details | {**job.sizes, "identity": {**identity, **checksum}, "frames": frames}
+    record = details | {**job.sizes, "identity": {**identity, **start}, "frames": frames}
     if earlier:
-        earlier.check_identity(checksum, {})
+        earlier.check_identity(start, {})
         earlier.check_frames(frames, accept_changes)
     # Reading data first finds most bad input before any compilation, and before a folder exists.
     for phase in job.phases:

@@ -22,7 +22,7 @@ _PACKAGES = "dcjax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grai
 
 
 def _with_classes(identity: Mapping[str, Any]) -> dict[str, Any]:
-    """Lists an object's class under the setting itself, so that it differs from any name there."""
+    """Renames "config.x.class" to "config.x", so that swapping an object for a name is a change."""
     return {name.removesuffix(".class"): value for name, value in identity.items()}
 
 

@@ -147,7 +147,7 @@ def _split_source(
 
 
 class Sources(NamedTuple):
-    """Each role's frames, the source's sparsifier, its labelled frames' names, and the proxy's."""
+    """Each role's frames, the source's sparsifier, the few-shot names, and held-out frames."""
 
     by_role: dict[str, Source]
     sparsifier: sparsifiers.Draw | None

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from dcjax.config.stages import is_trained
 from dcjax.errors import InputError
 from dcjax.io.weights import HUB
-from dcjax.models.folder import BUNDLED, SHIPPED, describe, load_trained, variable_shapes
+from dcjax.models.folder import BUNDLED, SHIPPED, checksum, describe, load_trained, variable_shapes
 from dcjax.networks import DCPlugin, Network
 from dcjax.training.job import Start
 from dcjax.training.run_folder import CHECKSUM, StoredRun
@@ -25,9 +25,12 @@ def _read(
     plugin: DCPlugin | None,
 ) -> Start:
     """Reads the model at `path`, if there is one, and any pretrained weights."""
-    variables, origin = {}, {}
+    variables, origin, pretrained = {}, {}, config.pretrained
     if path:
-        model = load_trained(path, network)
+        # A model stored without its frozen encoder, such as "large", takes it from `pretrained`.
+        is_for_model = network.frozen_parts() and student in (None, network)
+        for_model, pretrained = (pretrained, "") if is_for_model else ("", pretrained)
+        model = load_trained(path, network, for_model)
         variables, origin = {"network": model.variables["network"]}, dict(model.origin)
         if plugin and model.plugin == plugin:
             variables["plugin"] = model.variables["plugin"]
@@ -39,9 +42,9 @@ def _read(
     elif not is_trained(config.stage1):
         raise InputError("without Stage I, set config.initial_model to a model to start from")
 
-    if config.pretrained:
+    if pretrained:
         random = {"network": None if path else network, "student": student != network and student}
-        found = {part: x.pretrained_variables(config.pretrained) for part, x in random.items() if x}
+        found = {part: x.pretrained_variables(pretrained) for part, x in random.items() if x}
         if not any(found.values()):
             raise InputError(
                 "config.pretrained (or config.imagenet) has no effect, as the network has no "
@@ -61,7 +64,7 @@ def find_start(
     plugin: DCPlugin | None,
     earlier: StoredRun | None,
 ) -> Start:
-    """The start of a new run, or of the `earlier` one. A student starts as its network does."""
+    """The starting weights of a new run, or those that the `earlier` one began with."""
 
     def read(path: Any = config.initial_model) -> Start:
         return _read(config, path, network, student, plugin)
@@ -85,7 +88,8 @@ def find_start(
     # A run without a copy may find its weights in this release, or as its selected model.
     for path in BUNDLED, earlier.folder / "model":
         with contextlib.suppress(InputError):
-            if (start := read(path)).checksum() == earlier.record["identity"].get(CHECKSUM):
+            start = read(path)
+            if checksum(start.variables) == earlier.record["identity"].get(CHECKSUM):
                 return start
     origin = earlier.record.get("start", _BUNDLED_IN_VERSION_1)
     variables = {}

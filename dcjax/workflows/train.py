@@ -15,10 +15,11 @@ from dcjax.config.identity import as_json, identity
 from dcjax.config.loading import load_config
 from dcjax.console import say
 from dcjax.data.pipeline import Augmentation
+from dcjax.data.sparsifiers import without_sky
 from dcjax.errors import InputError
 from dcjax.io.files import StrPath
 from dcjax.methods import Needs, SourceTask
-from dcjax.networks import NETWORKS, DCPlugin, Network
+from dcjax.networks import NETWORKS, DCPlugin, Network, Surfaces
 from dcjax.ops.precision import has_bfloat16
 from dcjax.runtime import describe_devices, prepare_devices
 from dcjax.training.job import Job
@@ -107,9 +108,12 @@ def build_job(config: ConfigDict, earlier: StoredRun | None = None) -> Job:
     phases = build_phases(config, choices, tasks, plugin, batch_size)
     if any("target" in phase.stage.domains for phase in phases) and "target" not in sources:
         raise InputError("a stage reads the target, so its Method needs `needs=Needs(target=True)`")
+    knows_sky = config.loss == "own" and all(type(x.network) is Surfaces for x in tasks.values())
+    if sparsifier and data.source.sparsifier.pattern == "assorted" and not knows_sky:
+        sparsifier = without_sky(sparsifier)
     augmentation = Augmentation(sparsifier=sparsifier, **{name: data[name] for name in _CUT})
     # Style transfer changes the images after the pipeline has encoded them.
-    if needs[0].features and network.frozen_parts() and not config.style:
+    if any(x.features for x in needs) and network.frozen_parts() and not config.style:
         encode = cached_encoder(network, start.variables["network"], data.cache_gb * 1e9)
         augmentation = dataclasses.replace(augmentation, encode=encode)
     return Job(
