@@ -48,9 +48,8 @@ def obstacle():
 def run_isolated(script, *arguments, logs, **options):
     """Runs a Python script with ROS, in a network namespace of its own."""
     paths, settings = [TESTS.parent, TESTS], {"ROS_LOG_DIR": str(logs)}
-    for name in ("FASTDDS", "FASTRTPS"):
-        profile = f"{name}_DEFAULT_PROFILES_FILE"
-        settings[profile] = os.environ.get(profile, str(TESTS.parent / "examples/fastdds.xml"))
+    profile = "FASTDDS_DEFAULT_PROFILES_FILE"
+    settings[profile] = os.environ.get(profile, str(TESTS.parent / "examples/fastdds.xml"))
     if root := os.environ.get("DCJAX_TEST_ROS"):
         wheels = next(Path(root).resolve().glob("lib/python*/site-packages"))
         paths += [sysconfig.get_path("purelib"), wheels]  # Our own NumPy comes before theirs.

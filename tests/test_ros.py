@@ -204,6 +204,18 @@ def test_a_slow_node_drops_all_but_the_newest_frame():
     assert robot.node.step() is None
 
 
+def test_the_frame_that_waited_for_the_compiler_is_dropped(monkeypatch):
+    robot, arrivals, complete = Robot(), [("image", image(900)), ("scan", scan(900))], Wall.complete
+
+    def slowly(*arguments):
+        while arrivals:
+            robot.node.add(*arrivals.pop())
+        return complete(*arguments)
+
+    monkeypatch.setattr(Wall, "complete", slowly)
+    assert robot.feed(image(0), scan(0)).stamp == START + 900 * MS
+
+
 def test_the_node_says_what_it_is_waiting_for():
     robot = Robot(calibrated=False)
     said = robot.complaint(hints={"scan": " (try /ouster)"})

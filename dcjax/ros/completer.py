@@ -61,7 +61,7 @@ class Completer:
         self._arrived: dict[str, float] = {}
         self._warned: dict[str, float] = {}
         self._unsaid = collections.Counter[str]()
-        self._last_result, self._missing = clock(), ""
+        self._last_result, self._missing, self._size = clock(), "", ""
         self._is_flowing = self._is_busy = False
 
     def _warn(self, subject: str, text: str) -> None:
@@ -111,15 +111,20 @@ class Completer:
             self._missing = "a sound pair of image and scan"
             self._warn("frame", f"Skipped a frame: {_for_the_node(error)}")
             return None
-        self._is_busy = True  # The first frame of each size compiles, which takes seconds.
+        size = "{1}x{0}".format(*frame.sparse.shape)
+        if compiles := size != self._size:
+            self._inform(f"Preparing the model for frames of {size}.")
+        self._is_busy, self._size = True, size
         result = self._model.complete(frame.rgb, frame.sparse)
         self._last_result, self._missing, self._is_busy = self._clock(), "", False
+        frame_id, link = self._rig.frame_id, self._rig.link
+        if compiles and (newer := self.step()):  # Compiling has made this frame seconds old.
+            return newer
         if not self._is_flowing:
-            height, width = frame.sparse.shape
-            self._inform(f"Publishing depth of {width}x{height} in the frame {self._rig.frame_id}.")
+            self._inform(f"Publishing depth of {size} in the frame {frame_id}.")
             self._is_flowing = True
-        header = match.image.time or 0, self._rig.frame_id
-        return Output(*header, frame, result, self._settings.min_confidence), self._rig.link
+        stamp = match.image.time or 0
+        return Output(stamp, frame_id, frame, result, self._settings.min_confidence), link
 
     def report(self, hints: Mapping[str, str]) -> None:
         """Says what is missing if results have stopped. `hints` has advice on absent topics."""
