@@ -129,10 +129,11 @@ def test_the_bundled_models_are_fit_to_deploy(name, half, openvino, tmp_path, ca
     dcjax.export(model, path, size, half=half)
     graph = deployable(path)
     assert path.stat().st_size < (0.55 if half else 1) * weight_bytes(model) + 400_000
-    assert name == "large" or len(graph) < (1100 if half else 1000)
-    weights = {x.size for x in jax.tree.leaves(model.variables)} | {37 * 37 * 384}
-    constants = {math.prod(x.shape) for x in graph.initializers.values()}
-    assert max(constants - weights) < math.prod(size) / 4
+    if name == "bundled":
+        assert len(graph) < (1050 if half else 1000)
+        weights = {x.size for x in jax.tree.leaves(model.variables)}
+        constants = {math.prod(x.shape) for x in graph.initializers.values()}
+        assert max(constants - weights) <= 64 * 64  # The kernel that blends the windows.
     halved = {x.op_type for x in graph if x.inputs[0].dtype.name == "FLOAT16"}
     assert bool(halved) == half
     assert halved <= {"Cast", "Gemm", "MatMul", "Relu", "Reshape", "Transpose"}
