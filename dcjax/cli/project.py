@@ -58,8 +58,10 @@ def run(options: argparse.Namespace) -> None:
             raise InputError("topics and --time-offset are for a bag, which is given as one path")
         if not (calibration := settings.pop("calibration", None)):
             raise InputError("images and point clouds need their calibration: --calibration FILE")
-        paths = options.images, options.points, calibration, options.out
-        outcome = project_folder(*paths, **settings, **for_files)
+        settings |= for_files
+        outcome = project_folder(
+            options.images, options.points, calibration, options.out, **settings
+        )
     print(f"Done: {outcome.done} frame(s) in {options.out}.")
     if options.overlays:
         overlays = options.out / ("overlays" if (options.out / "rgb").is_dir() else "*/overlays")

@@ -231,7 +231,7 @@ def bag_cameras(
             defaults = {"image_type": messages.image_type(images.name), "camera": name}
             stated = {"defaults": defaults, **statements}
             rig, mount = _calibrate(bag, images, lidar, files[name], infos, stated)
-            origin = rig.origin + "; the images are undistorted" * rig.is_distorted
+            origin = rig.origin + "; lens distortion is removed" * rig.is_distorted
             say(f"{name}: {images.name} and {scans.name}, calibrated by {origin}.")
             origins: Any = {"frame_id": images.frame, "from_depth_images": is_depth}
             cameras.append(Camera(name, recording, pairs, rig, min_range, **origins))

@@ -29,7 +29,7 @@ def _subfolder(name: str) -> str:
 
 def _times(files: Mapping[str, str], unit: str) -> dict[str, tuple[int, bool]]:
     """By path, the time in each file's name and whether that is a date."""
-    times = {}
+    times: dict[str, tuple[int, bool]] = {}
     for _, names in itertools.groupby(sorted(files, key=_subfolder), _subfolder):
         found, are_dates = times_in_names(paths := sorted(files[name] for name in names), unit)
         times |= {path: (time, are_dates) for path, time in zip(paths, found, strict=True)}
