@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from dcjax.io.points import read_points as read_points
     from dcjax.models.folder import load as load
     from dcjax.workflows.complete import complete_files as complete_files
+    from dcjax.workflows.complete_bag import complete_bag as complete_bag
     from dcjax.workflows.export import export as export
     from dcjax.workflows.frames import open_bag as open_bag
     from dcjax.workflows.frames import read_frames as read_frames
@@ -40,6 +41,7 @@ _HOMES = {
     "Frame": "data.source",
     "Source": "data.source",
     "InputError": "errors",
+    "complete_bag": "workflows.complete_bag",
     "complete_files": "workflows.complete",
     "depth_metrics": "evaluation.metrics",
     "export": "workflows.export",
