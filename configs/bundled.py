@@ -18,8 +18,8 @@ def get_config() -> ConfigDict:
     config.data.source.simulator.update(scene="assorted", frames=4000, size=(240, 384))
     config.data.source.sparsifier.pattern = "assorted"
 
-    config.stage1.update(method="sampled", epochs=0, steps=14_000)
-    config.stage1.optimizer.update(name="muon", learning_rate=6e-3, warmup_steps=40, clip=1.0)
+    config.stage1.update(method="sampled", epochs=0, steps=12_000)
+    config.stage1.optimizer.update(name="muon", learning_rate=4e-3, warmup_steps=40, clip=1.0)
     config.stage1.optimizer.weight_decay = 0.05
     config.stage2.epochs = 0
     return config

@@ -46,7 +46,8 @@ def test_they_are_small_and_what_their_configs_build(name):
     assert sum(path.stat().st_size for path in folder.iterdir()) < 3e6
     description = json.loads((folder / "model.json").read_text())
     assert description["network"] == describe(NETWORKS[config.network])
-    assert description["origin"]["step"] == config.stage1.steps
+    earlier = load_config(config.initial_model).stage1.steps if config.initial_model else 0
+    assert description["origin"]["step"] == earlier + config.stage1.steps
 
 
 def test_the_bundled_tensors_fit_their_network(tmp_path, model):

@@ -113,6 +113,20 @@ def test_the_loss_ignores_scale_and_teaches_distrust_of_the_sky(rng):
     assert by_logit[0, 0] < 0 < by_logit[0, 1] and by_logit[0, -1] > 0
 
 
+def test_the_encoder_sees_a_wide_image_in_tiles(rng):
+    encoder = Dinov2(width=8, heads=2, taps=(1,), stride=14, tile=(5, 8))
+    rgb = rng.random((1, 14 * 2, 14 * 12, 3), "f4")
+    shapes = jax.eval_shape(encoder.init, jax.random.key(0), rgb)
+    variables = jax.tree.map(lambda x: rng.standard_normal(x.shape, np.float32), shapes)
+    encode = jax.jit(encoder.apply)
+    whole, left, right = (encode(variables, x) for x in (rgb, rgb[:, :, :112], rgb[:, :, -112:]))
+    np.testing.assert_allclose(whole[:, :, :4], left[:, :, :4], atol=1e-3)
+    np.testing.assert_allclose(whole[:, :, -4:], right[:, :, -4:], atol=1e-3)
+    np.testing.assert_allclose(
+        whole[:, :, 5], (9 * left[:, :, 5] + 4 * right[:, :, 1]) / 13, atol=1e-3
+    )
+
+
 def write_encoder(folder, seed):
     """Writes the tiny encoder as on the hub, and returns the whole network's random variables."""
     rng = np.random.default_rng(seed)

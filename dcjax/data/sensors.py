@@ -114,6 +114,22 @@ def _from_scan(frame: Frame, rng: Rng) -> np.ndarray:
     return sparse
 
 
+def _as_measured(depth: np.ndarray, rng: Rng) -> np.ndarray:
+    """Varies a dense label (H, W) as real scenes and sensors do, beyond what rendering gives."""
+    if depth.max() < SKY_DEPTH and rng.random() < 0.25:
+        # A depth camera's edges are soft, and lie a little beside those of its image.
+        moved = np.c_[np.eye(2), rng.normal(0, 1.5, 2)]
+        depth = cv2.warpAffine(depth, moved, depth.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+        depth = cv2.GaussianBlur(depth, (0, 0), rng.uniform(0.5, 1.8))
+    if depth.max() < SKY_DEPTH and rng.random() < 0.15:
+        # Adding to inverse depth flattens the scene into a relief, and keeps its planes planar.
+        return depth / (1 + depth * np.float32(log_uniform(rng, 0.5, 4) / depth[::8, ::8].mean()))
+    if rng.random() < 0.15:  # The sensor's range ends within the scene.
+        furthest = np.percentile(depth[::8, ::8], rng.uniform(55, 90))
+        return np.where(depth > furthest, np.float32(SKY_DEPTH), depth)
+    return depth
+
+
 def any_sensor(frame: Frame, rng: Rng) -> Frame:
     """Gives a frame new input: from its scan if it has one, and otherwise from its dense label.
 
@@ -123,11 +139,7 @@ def any_sensor(frame: Frame, rng: Rng) -> Frame:
     if frame.sparse.any():
         sparse = _from_scan(frame, rng)
     else:
-        if rng.random() < 0.25 and depth.max() < SKY_DEPTH:
-            # A depth camera's edges are soft, and lie a little beside those of its image.
-            moved = np.c_[np.eye(2), rng.normal(0, 1.5, 2)]
-            depth = cv2.warpAffine(depth, moved, depth.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
-            depth = cv2.GaussianBlur(depth, (0, 0), rng.uniform(0.5, 1.8))
+        depth = _as_measured(depth, rng)
         sparse = _from_dense(depth * (depth < SKY_DEPTH), rng)
     # No model can know a depth far beyond all points, and one must not be trusted there.
     depth = np.where(depth > 2 * sparse.max(), np.float32(SKY_DEPTH), depth)

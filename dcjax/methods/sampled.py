@@ -24,6 +24,9 @@ from dcjax.ops.interpolation import window_max
 from dcjax.ops.resampling import average_pool, pad_inputs, pad_to_multiple
 
 _AT_EDGES = 0.55  # The share of the cells that are drawn by the size of the depth edge there.
+# The share of an encoder's channels that each example keeps. Without this dropout, the head leans
+# on the few that happen to suit simulated images.
+_KEPT_CHANNELS = 0.75
 _SKY_WEIGHT = 0.15  # The sky teaches only the confidence, so it is drawn less often.
 
 
@@ -66,11 +69,18 @@ class Sampled(Supervised):
 
     def step(self, state: State, batch: Batch, key: Array) -> tuple[State, Metrics]:
         cells_key, grey_key = jax.random.split(key)
+        channels_key = jax.random.fold_in(grey_key, 1)
         rgb, sparse = pad_inputs(*self.task.inputs(batch), CELL)
         hidden = jax.random.bernoulli(grey_key, self.image_dropout, (len(rgb), 1, 1, 1))
         truth = pad_to_multiple(batch["source"]["depth"], CELL)
         cells, weights = sample_cells(truth, cells_key, self.cells)
-        inputs = jnp.where(hidden, 0.5, rgb), sparse, cells.ravel(), batch["source"].get("features")
+        network, features = self.task.network, batch["source"].get("features")
+        if network.frozen_parts():
+            if features is None:
+                features = network.apply(state.student, rgb, method="encode")
+            shape = len(rgb), 1, 1, features.shape[-1]
+            features *= jax.random.bernoulli(channels_key, _KEPT_CHANNELS, shape) / _KEPT_CHANNELS
+        inputs = jnp.where(hidden, 0.5, rgb), sparse, cells.ravel(), features
 
         def by_frame(windows: Array) -> Array:
             return windows.reshape(PIXELS, len(rgb), -1).swapaxes(0, 1).reshape(len(rgb), -1)
@@ -80,7 +90,7 @@ class Sampled(Supervised):
         weights = by_frame(TENT * weights.ravel())
 
         def objective(student: Tree) -> tuple[Array, Metrics, Tree]:
-            outputs: Any = self.task.network.apply(student, *inputs, method="predict_cells")
+            outputs: Any = network.apply(student, *inputs, method="predict_cells")
             losses = relative_loss(by_frame(outputs[0]), by_frame(outputs[1]), labels, weights)
             total = jnp.stack([*losses.values()]).sum()
             return total, losses | {"total": total}, {}

@@ -21,7 +21,7 @@ NETWORKS: dict[str, Network] = {
     "cascade": Cascade(),
     "cascade_sim": Cascade(usual_depth=13.5, contrast=0.25),
     "surfaces": Surfaces(),
-    "surfaces_large": Surfaces(width=192, point_width=24, encoder=Dinov2()),
+    "surfaces_large": Surfaces(encoder=Dinov2()),
     "msg_chn": MsgChn(),
     "fusionnet": FusionNet(),
     "guidenet": GuideNet(),

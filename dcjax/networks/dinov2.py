@@ -17,6 +17,7 @@ from dcjax.ops.resampling import space_to_depth
 
 REPOSITORY = "facebook/dinov2-small"
 _PATCH, _TRAINED_GRID = 14, 37  # The position embeddings are for 37x37 patches.
+_OVERLAP = 4  # The fewest patches that neighbouring tiles share.
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 
@@ -28,6 +29,22 @@ def _bicubic(old: int, new: int) -> np.ndarray:
     t, a = np.abs(position - taps), -0.75
     weights = np.where(t <= 1, ((a + 2) * t - a - 3) * t * t + 1, a * (((t - 5) * t + 8) * t - 4))
     return np.float32((weights[..., None] * np.eye(old)[taps.clip(0, old - 1).astype(int)]).sum(1))
+
+
+def _tiling(size: int, tile: int) -> tuple[np.ndarray, np.ndarray]:
+    """Covers `size` patches with overlapping tiles.
+
+    Returns:
+        The patches of each tile (tiles, length), and the matrix (size, tiles * length) that blends
+        them, trusting each tile least at its ends.
+    """
+    count = 1 if size <= tile else math.ceil((size - _OVERLAP) / (tile - _OVERLAP))
+    steps = np.arange(min(size, tile))
+    patches = np.linspace(0, size - len(steps), count).round().astype(np.int32)[:, None] + steps
+    blend = (np.eye(size)[:, patches] * np.minimum(steps + 1, steps[::-1] + 1) ** 2).reshape(
+        size, -1
+    )
+    return patches, np.float32(blend / blend.sum(1, keepdims=True))
 
 
 class _Block(nn.Module):
@@ -61,7 +78,9 @@ class Dinov2(nn.Module):
         heads: Attention heads.
         taps: The layers, counted from 1, whose outputs are normalised and joined.
         stride: Pixels of the input for each patch. Below 14, the image is enlarged.
-        max_patches: A larger image is shrunk to about this many, as attention is quadratic.
+        max_patches: A larger image is shrunk to about this many patches.
+        tile: The most rows and columns of patches that are encoded together. Features depend on how
+            much of a scene is in view, so this should be near the size of the training images.
     """
 
     width: int = 384
@@ -69,6 +88,7 @@ class Dinov2(nn.Module):
     taps: tuple[int, ...] = (6, 9, 12)
     stride: int = 12
     max_patches: int = 3000
+    tile: tuple[int, int] = (20, 32)
 
     @nn.compact
     def __call__(self, rgb: Array) -> Array:
@@ -79,22 +99,28 @@ class Dinov2(nn.Module):
         rgb = jax.image.resize(rgb, (batch, _PATCH * rows, _PATCH * columns, 3), "linear")
         patches = space_to_depth((rgb - _MEAN) / _DEVIATION, _PATCH)
         x = dense(patches, self.width, name="embeddings.patch_embeddings.projection")
+        (ys, blend_down), (xs, blend_across) = map(_tiling, (rows, columns), self.tile)
+        x = x[:, ys][:, :, :, xs].swapaxes(2, 3)
 
         start = nn.initializers.normal(0.02)
         shape = 1, 1 + _TRAINED_GRID**2, self.width
         positions = self.param("embeddings.position_embeddings", start, shape)
         first = self.param("embeddings.cls_token", start, (1, 1, self.width)) + positions[:, :1]
         grid = positions[0, 1:].reshape(_TRAINED_GRID, _TRAINED_GRID, -1)
-        down, across = (_bicubic(_TRAINED_GRID, size) for size in (rows, columns))
+        down, across = (_bicubic(_TRAINED_GRID, size) for size in x.shape[3:5])
         x += across @ jnp.tensordot(down, grid, 1)
-        x = jnp.concatenate([first.repeat(batch, 0), x.reshape(batch, -1, self.width)], 1)
+        tiles = x.shape[:-1]
+        x = x.reshape(math.prod(tiles[:3]), -1, self.width)
+        x = jnp.concatenate([first.repeat(len(x), 0), x], 1)
 
         normalise, outputs = nn.LayerNorm(name="layernorm"), []
         for layer in range(max(self.taps)):
             x = _Block(self.heads, name=f"encoder.layer.{layer}")(x)
             if layer + 1 in self.taps:
                 outputs.append(normalise(x[:, 1:]))
-        return jnp.concatenate(outputs, -1).reshape(batch, rows, columns, -1)
+        x = jnp.concatenate(outputs, -1).reshape(*tiles, -1).swapaxes(2, 3)
+        x = blend_down @ x.reshape(batch, ys.size, -1)
+        return blend_across @ x.reshape(batch, rows, xs.size, -1)
 
     @nn.nowrap
     def pretrained_parameters(self, source: str) -> Tree:

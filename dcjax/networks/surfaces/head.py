@@ -14,6 +14,7 @@ from dcjax.ops.neighbours import divide
 from dcjax.ops.platforms import materialize
 from dcjax.ops.stacks import distance, reduce_planes, take
 
+_DENSE_SPACING = 2.8  # Pixels: about that of `PointMaps` on KITTI's 64 lines.
 _FLAT = 0.003  # Points that are within this share of their depth of one plane count as on it.
 
 
@@ -107,8 +108,10 @@ class Head(nn.Module):
             for index in (cells, rows * features.shape[2] + columns)
         )
         change = materialize(jnp.moveaxis(materialize(there - here), -1, 0))
-        signed, unsigned = (Linear(self.point_width, 0.5, name=n) for n in ("change", "distance"))
-        return signed(change) + unsigned(jnp.abs(change)), here.T
+        # These start small, so that a head that was trained without features can go on with them.
+        signed, unsigned = (Linear(self.point_width, 0.1, name=n) for n in ("change", "distance"))
+        own = Linear(self.width, 0.05, name="features")(here.T)
+        return signed(change) + unsigned(jnp.abs(change)), own
 
     @nn.compact
     def __call__(
@@ -142,10 +145,12 @@ class Head(nn.Module):
         around = look_around(maps, cells)
         around = jnp.where(around > 0, 0.3 + _contrast(around - level, around + level), -0.1)
         own = [jnp.stack(sizes), _describe(base), around, *looks.own]
-        if features is not None:
-            added, here = self._read_features(features, cells, points)
-            state, own = state + added, [*own, here]
         context = Linear(self.width, 0.7, name="cell")(*own)
+        if features is not None:
+            # Between the lines of a dense scan, an encoder's coarse patches only mislead.
+            gate = jnp.clip((spacing - _DENSE_SPACING) / 1.5, 0, 1)
+            for_points, for_cell = self._read_features(features, cells, points)
+            state, context = state + gate * for_points, context + gate * for_cell
 
         # Before training, the planes lean towards the far points, neither, and the near ones.
         leanings = np.linspace(-3, 3, self.planes, dtype=np.float32)[:, None, None]

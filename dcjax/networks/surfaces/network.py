@@ -15,10 +15,11 @@ from dcjax.networks.surfaces.appearance import ImageMaps, map_image
 from dcjax.networks.surfaces.head import Head
 from dcjax.networks.surfaces.points import PointMaps, map_points
 from dcjax.networks.surfaces.windows import CELL, blend_windows, take
+from dcjax.ops.interpolation import blur
 from dcjax.ops.platforms import by_platform, materialize, plain_operations
 from dcjax.ops.resampling import pad_inputs
 
-_HALF_TRUSTED = 0.04  # The relative error at which the confidence's target is a half.
+_HALF_TRUSTED = 0.06  # The relative error at which the confidence's target is a half.
 NO_SURFACE = 1e4  # Metres. A label beyond this marks the sky, where no depth is right.
 _CELLS_AT_ONCE = {"cpu": 1024, "plain": 2**17}  # A CPU's stay in its cache.
 
@@ -41,11 +42,13 @@ def relative_loss(depth: Array, logit: Array, truth: Array, weights: Array) -> d
     error = jnp.where(solid, depth - truth, 0) / (mean(truth, solid)[:, None] + 1e-6)
     typical = jnp.exp(mean(jnp.log(truth + 1e-9), solid))[:, None]
     tolerance = _HALF_TRUSTED * jnp.sqrt(truth * typical) + 1e-9
-    wanted = lax.stop_gradient(0.5 ** (jnp.abs(depth - truth) / tolerance))
-    entropy = nn.softplus(logit) - wanted * logit
+    miss = lax.stop_gradient(jnp.abs(depth - truth))
+    # A rare gross error does more harm than many small ones, so it counts for more.
+    cost = 1 + 0.04 * jnp.where(solid, jnp.minimum(miss / (_HALF_TRUSTED * typical), 25), 0) ** 2
+    entropy = cost * (nn.softplus(logit) - 0.5 ** (miss / tolerance) * logit)
     return {
         "absolute": jnp.log1p(mean(absolute(error), solid) / 0.015).mean(),
-        "squared": jnp.log1p(mean(error**2, solid) / 0.08**2).mean(),
+        "squared": jnp.log1p(mean(error**2, solid) / 0.06**2).mean(),
         "confidence": 0.5 * mean(entropy, labelled).mean(),
     }
 
@@ -147,7 +150,10 @@ class Surfaces(Network):
 
             forms = {name: functools.partial(in_turns, n) for name, n in _CELLS_AT_ONCE.items()}
             depth, logit, features = by_platform(variables, maps, **forms)
-        depth, logit = (blend_windows(x, sparse.shape) for x in (depth, logit))
+        depth, doubt = (blend_windows(x, sparse.shape) for x in (depth, nn.softplus(-logit)))
+        # No rig is aligned to the pixel, so the doubt at an edge reaches a little beyond it.
+        doubt = 0.7 * doubt + 0.3 * blur(doubt, 2.5, reach=2) + 1e-6
+        logit = -doubt - jnp.log(1 - jnp.exp(-doubt))  # That of the confidence exp(-doubt).
         features = features.T.reshape(len(sparse), -1, sparse.shape[2] // CELL, self.width)
         return Prediction(scale[:, None, None] * depth, (), features, logit).cropped(height, width)
 
