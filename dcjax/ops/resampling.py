@@ -103,7 +103,7 @@ def average_pool(x: Array, cell: int) -> Array:
 
 
 def max_pool(x: Array, cell: int) -> Array:
-    """The maxima of such cells. Unlike that of `nn.max_pool`, its gradient needs no scatter."""
+    """The maxima of non-overlapping cells. Unlike `nn.max_pool`, its gradient needs no scatter."""
     return _pool(x, cell, lambda first, second: jnp.where(second > first, second, first))
 
 

@@ -29,7 +29,7 @@ def _transform(matrix: np.ndarray, x: Array) -> Array:
 
 
 def _tiles(x: Array) -> Array:
-    """(N, H, W, C) as (36, tiles, C), transformed."""
+    """Cuts x (N, H, W, C) into 6x6 tiles, and returns their transforms (36, tiles, C)."""
     _, height, width, channels = (x := pad_to_multiple(x, 4)).shape
     x = jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
     pixels = [x[:, i : i + height - 3 : 4, j : j + width - 3 : 4] for i, j in np.ndindex(6, 6)]

@@ -57,7 +57,7 @@ class Propagation(nn.Module):
 
     @nn.compact
     def __call__(self, depth: Array, guidance: Array, confidence: Array, sparse: Array) -> Array:
-        """guidance is (N, H, W, 8) and the others (N, H, W)."""
+        """Refines the depth. `guidance` is (N, H, W, 8), and the other arrays are (N, H, W)."""
         learned = Conv(24, kernel_init=nn.initializers.zeros, name="conv_offset_aff")(guidance)
         offsets = learned[..., :16].reshape(*depth.shape, 8, 2)
         if self.legacy:

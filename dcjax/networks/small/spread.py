@@ -47,7 +47,7 @@ def _distance(first: Iterable[Array], second: Iterable[Array]) -> Array:
 
 
 def _factor(x: Array) -> Array:
-    """1 at 0, and within e^-4 to e^4, so that no weight leaves the gradient's reach."""
+    """A factor that is 1 at 0. It stays within e^-4 to e^4, so its gradient never vanishes."""
     return jnp.exp(4 * x / (2 + jnp.abs(x)))
 
 
@@ -99,7 +99,7 @@ class Spread(Network):
         squared = dy * dy + dx * dx + 0.5
         nearness = jnp.where(exists, 1 / squared, 1e-20)
         unlike = _distance(there[1:], colours)
-        between = _distance(read_at(colours, dy >> 1, dx >> 1), colours)
+        between = _distance(read_at(colours, dy // 2, dx // 2), colours)
         base = total(nearness * candidates) / total(nearness)
         cues = [
             jnp.where(exists, jnp.log(squared) / 2 - 1.5, 2),
