@@ -21,6 +21,7 @@ from dcjax.networks.surfaces.windows import TENT, blend_windows, window_position
 from dcjax.ops.contraction import contract
 from dcjax.ops.neighbours import closest_points
 from dcjax.ops.platforms import plain_operations
+from dcjax.workflows.start import find_start
 
 TINY = Surfaces(8, 4, 1, 2, Dinov2(width=8, heads=2, taps=(1,)), 4)
 
@@ -152,6 +153,21 @@ def test_a_model_stored_without_its_encoder_takes_only_the_right_one(tmp_path, m
     monkeypatch.setenv("DCJAX_PRETRAINED", str(tmp_path / "other"))
     with pytest.raises(dcjax.InputError, match=r"other.*not those that"):
         dcjax.load(tmp_path / "model")
+
+
+def test_a_network_with_an_encoder_can_start_from_the_same_without(tmp_path):
+    whole = write_encoder(tmp_path / "encoder", 0)["params"]
+    bare = TINY.clone(encoder=None)
+    shapes = jax.eval_shape(bare.random_variables, jax.random.key(0))
+    head = jax.tree.map(lambda x: np.ones(x.shape, x.dtype), shapes)
+    save_model(TrainedModel(bare, None, {"network": head}), tmp_path / "model")
+    config = dcjax.config.load_config("large")
+    config.update(initial_model=str(tmp_path / "model"), pretrained=str(tmp_path / "encoder"))
+    start = find_start(config, TINY, None, None, None)
+    assert same(
+        start.variables["network"]["params"], head["params"] | {"encoder": whole["encoder"]}
+    )
+    assert not start.is_model
 
 
 @pytest.mark.slow

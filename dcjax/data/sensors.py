@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from dcjax.data.source import Frame
+from dcjax.errors import InputError
 from dcjax.simulator.parts import Rng, log_uniform
 
 SKY_DEPTH = 1e5  # Metres. As a label it says that no depth is right, which confidence can learn.
@@ -97,7 +98,10 @@ def _from_dense(depth: np.ndarray, rng: Rng) -> np.ndarray:
 
 def _from_scan(frame: Frame, rng: Rng) -> np.ndarray:
     """The frame's own scan, with stray returns and often with only some of its lines."""
-    assert frame.intrinsics is not None
+    if frame.intrinsics is None:
+        raise InputError(
+            f'frame {frame.name} has no intrinsics, which the pattern "assorted" needs'
+        )
     rows, columns = np.divmod(np.flatnonzero(frame.sparse > 0), frame.sparse.shape[1])
     sparse, depths = frame.sparse.copy(), frame.sparse[rows, columns]
     # A few pulses in a row may end early, on a twig or in exhaust, which no label knows of.

@@ -23,7 +23,7 @@ _SHARES = 0.38, 0.24, 0.22, 0.16  # Of streets, rooms, still lifes and grounds.
 def _street(rig: Rig, rng: Rng) -> tuple[Scene, Rig]:
     """Mostly with the LiDAR and the gathered labels of `rig`; otherwise with exact labels."""
     street = random_street(rng)
-    shapes = street.shapes + list(scatter(rng, rng.integers(6), (9, 40), 1.5))
+    shapes = street.shapes + list(scatter(rng, int(rng.integers(6)), (9, 40), 1.5))
     for _ in range(rng.choice([0, 0, 2, 6])):
         x, z = rng.normal(0, 5), rng.uniform(7, 40)
         shapes += place(figure(rng), (x, street.terrain.height(x, z), z), rng.uniform(0, 6.3))
@@ -56,7 +56,8 @@ class AssortedSource(SimulatedSource):
     """Streets, rooms, still lifes and rough ground, in pictures of random appearance.
 
     Most streets come with a scan, and the other frames with no input at all: the sparsifier
-    pattern "assorted" makes theirs. The sky is labelled with `SKY_DEPTH`.
+    pattern "assorted" makes theirs. The sky is labelled with `SKY_DEPTH`. These frames are only for
+    training, and depend on `seed` and not on `name`.
     """
 
     def __getitem__(self, index: int) -> Frame:

@@ -55,7 +55,7 @@ def sample_cells(truth: Array, key: Array, count: int) -> tuple[Array, Array]:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Sampled(Supervised):
-    """Each cell's window is held against the labels by itself. Their blend can only be closer.
+    """Each cell's window is compared with the labels by itself. Their blend can only be closer.
 
     The batch's "source" may have the "features" of the network's frozen encoder.
 
@@ -74,7 +74,8 @@ class Sampled(Supervised):
         hidden = jax.random.bernoulli(grey_key, self.image_dropout, (len(rgb), 1, 1, 1))
         truth = pad_to_multiple(batch["source"]["depth"], CELL)
         cells, weights = sample_cells(truth, cells_key, self.cells)
-        network, features = self.task.network, batch["source"].get("features")
+        network = self.task.network
+        features: Any = batch["source"].get("features")
         if network.frozen_parts():
             if features is None:
                 features = network.apply(state.student, rgb, method="encode")
@@ -95,8 +96,7 @@ class Sampled(Supervised):
             total = jnp.stack([*losses.values()]).sum()
             return total, losses | {"total": total}, {}
 
-        optimizers = {"student": self.optimizer}
-        return stage.gradient_step(objective, state, optimizers, self.task.rematerialise)
+        return stage.gradient_step(objective, state, self.optimizers, self.task.rematerialise)
 
 
 def _build(context: Context, **settings: Any) -> Sampled:

@@ -28,7 +28,7 @@ def _bicubic(old: int, new: int) -> np.ndarray:
     taps = np.floor(position) + np.arange(-1, 3)
     t, a = np.abs(position - taps), -0.75
     weights = np.where(t <= 1, ((a + 2) * t - a - 3) * t * t + 1, a * (((t - 5) * t + 8) * t - 4))
-    return np.float32((weights[..., None] * np.eye(old)[taps.clip(0, old - 1).astype(int)]).sum(1))
+    return (weights[..., None] * np.eye(old)[taps.clip(0, old - 1).astype(int)]).sum(1, dtype="f4")
 
 
 def _tiling(size: int, tile: int) -> tuple[np.ndarray, np.ndarray]:
@@ -44,7 +44,7 @@ def _tiling(size: int, tile: int) -> tuple[np.ndarray, np.ndarray]:
     blend = (np.eye(size)[:, patches] * np.minimum(steps + 1, steps[::-1] + 1) ** 2).reshape(
         size, -1
     )
-    return patches, np.float32(blend / blend.sum(1, keepdims=True))
+    return patches, (blend / blend.sum(1, keepdims=True)).astype(np.float32)
 
 
 class _Block(nn.Module):

@@ -38,7 +38,9 @@ def _assembly(rng: Rng, size: float) -> list[Shape]:
         centre[1] = abs(centre[1]) + half[1] + 0.2 * size * bool(number)
         tilt = tuple(rng.normal(0, crookedness, 3).tolist())
         material = materials[rng.integers(len(materials))]
-        parts.append(Shape(Form(rng.integers(3)), tuple(centre), tuple(half), 0, material, 0, tilt))
+        parts.append(
+            Shape(Form(int(rng.integers(3))), tuple(centre), tuple(half), 0, material, 0, tilt)
+        )
     return parts
 
 

@@ -43,7 +43,7 @@ def _albedo(
     # The texture lies on whichever face of the solid's own box is closest; the ground is a slab.
     ground = np.zeros((FIRST_SHAPE, 3), np.float32)
     centre = np.r_[ground, scene.solids["centre"]].T.take(hit, 1)
-    half = np.r_[ground + np.float32([1e6, 1e-6, 1e6]), scene.solids["half"]].T.take(hit, 1)
+    half = np.r_[ground + np.array([1e6, 1e-6, 1e6], "f4"), scene.solids["half"]].T.take(hit, 1)
     axes = np.r_[[np.eye(3, dtype=np.float32)] * FIRST_SHAPE, scene.axes].transpose(1, 2, 0)
     x, y, z = local = np.einsum("ijhw,jhw->ihw", axes.take(hit, 2), points - centre)
     across, up, along = np.abs(local) / half
@@ -104,7 +104,7 @@ def _light(
     # Corners, and places just behind an outline, see less of the sky.
     level = np.log(distance)
     hollow = sum(np.clip(level - cv2.blur(level, (n, n)), 0, 0.06) for n in (9, 31))
-    ambient = (1 + 0.3 * normals[1]) * (1 - rng.uniform(-2, 5) * hollow).clip(0, 1)
+    ambient = (1 + 0.3 * normals[1]) * np.clip(1 - rng.uniform(-2, 5) * hollow, 0, 1)
 
     shares = rng.dirichlet((2, 1.2, 0.8))[:, None] * rng.lognormal(0, 0.07, (3, 3))
     sources = cv2.merge([ambient, 1.8 * lit * np.maximum(facing, 0), lamp])
@@ -141,6 +141,6 @@ def random_photograph(
 
     clouds = cv2.resize(fractal(rng, 32, 2.0), distance.shape[::-1], interpolation=cv2.INTER_CUBIC)
     blue = np.clip(rng.normal(0.3, 0.5) + 0.3 * clouds, 0, 1)[..., None]
-    sky = rng.uniform(0.6, 2) * (1 - blue * np.float32([0.6, 0.35, 0]))
+    sky = rng.uniform(0.6, 2) * (1 - blue * np.array([0.6, 0.35, 0], "f4"))
     clear = (np.exp(-distance / log_uniform(rng, 200, 5000)) * (hit != SKY))[..., None]
     return _develop(sky + clear * (radiance - sky), rng)

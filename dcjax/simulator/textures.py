@@ -17,7 +17,7 @@ def fractal(rng: Rng, size: int = _SIZE, slope: float = 1.3, stretch: float = 1.
     """Tileable noise (size, size) of deviation 1, whose amplitude falls as frequency ** -slope."""
     frequency = np.hypot(stretch * np.fft.fftfreq(size)[:, None], np.fft.rfftfreq(size))
     field = np.fft.irfft2(np.fft.rfft2(rng.normal(size=(size, size))) / (frequency + 0.01) ** slope)
-    return np.float32((field - field.mean()) / field.std())
+    return ((field - field.mean()) / field.std()).astype(np.float32)
 
 
 def _stone(rng: Rng) -> np.ndarray:
@@ -66,14 +66,14 @@ def _poster(rng: Rng) -> np.ndarray:
 
 @functools.cache
 def _atlas() -> np.ndarray:
-    """(blurs * size, textures * size, 3): logarithms of factors for a surface's colour."""
+    """All textures side by side, each above its blurred copies, as changes of log colour."""
     rng, columns = np.random.default_rng(0), []
     for index in range(TEXTURES):
         texture = np.atleast_3d(
             (_stone, _stone, _stripes, _tiles, _poster, _poster)[index % 6](rng)
         )
         texture = texture + rng.uniform(0.05, 0.4, (1, 1, 1)).repeat(3, 2) * fractal(rng)[..., None]
-        texture = np.rot90(texture - texture.mean(), rng.integers(2)).astype(np.float32)
+        texture = np.rot90(texture - texture.mean(), int(rng.integers(2))).astype(np.float32)
         columns.append(np.vstack([cv2.GaussianBlur(texture, (0, 0), blur) for blur in _BLURS]))
     return np.hstack(columns)
 

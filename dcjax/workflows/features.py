@@ -26,7 +26,7 @@ def cached_encoder(
     variables = jax.device_put(variables, jax.local_devices()[0])
 
     @functools.partial(jax.jit, compiler_options=compiler_options())
-    def encode(variables: Tree, rgb: np.ndarray) -> jax.Array:
+    def encode(variables: Tree, rgb: jax.Array) -> jax.Array:
         features = network.apply(variables, unit_rgb(rgb[None]), method="encode")
         return jax.numpy.float16(features)[0]
 

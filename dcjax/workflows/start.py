@@ -17,6 +17,20 @@ from dcjax.training.run_folder import CHECKSUM, StoredRun
 _BUNDLED_IN_VERSION_1 = {"step": 18_000, "epoch": 45.0}
 
 
+def _without_frozen_parts(network: Network) -> Network:
+    return network.clone(
+        **{name: None for name in network.frozen_parts() if hasattr(network, name)}
+    )
+
+
+def _lacks_frozen_parts(path: Any, network: Network) -> bool:
+    """Whether the model at `path` is `network` without its encoder, as "bundled" is of "large"."""
+    if (bare := _without_frozen_parts(network)) != network:
+        with contextlib.suppress(InputError):
+            return bool(load_trained(path, bare))
+    return False
+
+
 def _read(
     config: ConfigDict,
     path: Any,
@@ -26,7 +40,11 @@ def _read(
 ) -> Start:
     """Reads the model at `path`, if there is one, and any pretrained weights."""
     variables, origin, pretrained = {}, {}, config.pretrained
-    if path:
+    grows = bool(path and pretrained) and _lacks_frozen_parts(path, network)
+    if grows:
+        model = load_trained(path, _without_frozen_parts(network))
+        variables, origin = {"network": model.variables["network"]}, dict(model.origin)
+    elif path:
         # A model stored without its frozen encoder, such as "large", takes it from `pretrained`.
         is_for_model = network.frozen_parts() and student in (None, network)
         for_model, pretrained = (pretrained, "") if is_for_model else ("", pretrained)
@@ -43,17 +61,20 @@ def _read(
         raise InputError("without Stage I, set config.initial_model to a model to start from")
 
     if pretrained:
-        random = {"network": None if path else network, "student": student != network and student}
+        lacking = network if grows or not path else None
+        random = {"network": lacking, "student": student != network and student}
         found = {part: x.pretrained_variables(pretrained) for part, x in random.items() if x}
         if not any(found.values()):
             raise InputError(
                 "config.pretrained (or config.imagenet) has no effect, as the network has no "
                 'pretrained part or starts from config.initial_model; set it to ""'
             )
+        if grows:
+            found["network"]["params"] |= variables["network"]["params"]
         variables |= {part: weights for part, weights in found.items() if weights}
     if student == network and "network" in variables:
         variables["student"] = variables["network"]
-    is_model = bool(path) and (not plugin or "plugin" in variables)
+    is_model = bool(path) and not grows and (not plugin or "plugin" in variables)
     return Start(variables, origin.get("step", 0), origin.get("epoch", 0.0), is_model)
 
 

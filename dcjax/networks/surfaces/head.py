@@ -59,7 +59,11 @@ class _Pixels(nn.Module):
     def __call__(
         self, context: Array, values: Array, weights: Array, own: Array, looks: Appearance
     ) -> tuple[Array, Array, Array]:
-        """Takes inverse depths: the planes' `values` and the pixels' `own`, where 0 is missing."""
+        """Returns depth and its confidence's logit, (PIXELS, cells), and the updated `context`.
+
+        `values` (planes, PIXELS, cells) are the planes' inverse depths, and `own` (PIXELS, cells)
+        the measured ones, where 0 is missing. `weights` (planes, POINTS, cells) made the planes.
+        """
         count, width, measured = len(values), len(context), jnp.float32(own > 0)
         own = jnp.where(own > 0, own, 1)
         # How unlike each pixel is to the colour at a plane's points, and to that on the way there.

@@ -1,7 +1,7 @@
 """The network as a whole: from frames to cells, and from their windows back to frames."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -53,11 +53,7 @@ def relative_loss(depth: Array, logit: Array, truth: Array, weights: Array) -> d
     }
 
 
-class _Prepared(NamedTuple):
-    scale: Array  # (N,) metres: the unit of `points`.
-    points: PointMaps
-    image: ImageMaps
-    features: Array | None
+Maps = tuple[PointMaps, ImageMaps, Array | None]  # All that the head reads.
 
 
 class _Adapter(nn.Module):
@@ -106,7 +102,8 @@ class Surfaces(Network):
         assert self.encoder is not None
         return lax.stop_gradient(self.encoder(rgb))
 
-    def _prepare(self, rgb: Array, sparse: Array, encoded: Array | None) -> _Prepared:
+    def _prepare(self, rgb: Array, sparse: Array, encoded: Array | None) -> tuple[Array, Maps]:
+        """Returns each frame's typical depth (N,) in metres, and maps that are in that unit."""
         measured = sparse > 0
         safe = jnp.where(measured, sparse, 1)
         scale = jnp.exp(masked_mean(jnp.log(safe), measured, (1, 2)))
@@ -118,7 +115,7 @@ class Surfaces(Network):
             features *= (image.contrast / (image.contrast + 0.002))[..., None]
             shape = *points.spacing.shape, self.feature_width
             features = materialize(jax.image.resize(features, shape, "linear"))
-        return _Prepared(scale, points, image, features)
+        return scale, (points, image, features)
 
     def predict_cells(
         self, rgb: Array, sparse: Array, cells: Array, encoded: Array | None = None
@@ -127,14 +124,14 @@ class Surfaces(Network):
 
         The frames' height and width must be multiples of 4. `encoded` is `encode(rgb)`, if known.
         """
-        scale, *maps = prepared = self._prepare(rgb, sparse, encoded)
+        scale, maps = self._prepare(rgb, sparse, encoded)
         depth, logit, _ = self.head(*maps, cells)
-        return depth * take(scale, cells // prepared.points.spacing[0].size), logit
+        return depth * take(scale, cells // maps[0].spacing[0].size), logit
 
     def __call__(self, rgb: Array, sparse: Array, *, train: bool) -> Prediction:
         _, height, width = sparse.shape
         rgb, sparse = pad_inputs(rgb, sparse, CELL)
-        scale, *maps = self._prepare(rgb, sparse, None)
+        scale, maps = self._prepare(rgb, sparse, None)
         count = sparse.size // CELL**2
         if self.is_initializing() or plain_operations.value:
             depth, logit, features = self.head(*maps, jnp.arange(count))
