@@ -64,7 +64,8 @@ def run(options: argparse.Namespace) -> None:
     wanted = True, not options.no_confidence, not options.no_preview, cloud
     outputs = [kind for kind, write in zip(OUTPUTS, wanted, strict=True) if write]
     names = "out", "out_encoding", "min_confidence", "overwrite"
-    settings = {name: getattr(options, name) for name in names} | {"outputs": outputs}
+    settings = {name: getattr(options, name) for name in names}
+    settings["outputs"] = outputs
     for_bag = recording_flags.recording_settings(options)
     model = load(options.model, network=own_network(options.config))
     data = Path(options.data).expanduser()

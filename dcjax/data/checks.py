@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -94,7 +95,8 @@ class CheckedSource(Source):
         self._lock = contextlib.nullcontext() if self._own else threading.Lock()
         self._catalogue: dict[str, bool] = {}
         self.stores_points = any([self.points(i).any() for i in spread_over(len(self), _SAMPLES)])
-        if not all(map(np.array_equal, self[0][:4], self[0][:4])):
+        readings: list[Any] = [self[0][:4], self[0][:4]]
+        if not all(map(np.array_equal, *readings)):
             raise InputError(
                 "frames[0] differs each time that it is read, so a run could not resume. Seed any "
                 "randomness by the index; training crops, flips and draws points by itself"

@@ -101,9 +101,9 @@ class Source(abc.ABC):
         digest = hashlib.sha256(str(len(self)).encode())
         count = np.clip(_HASHED_BYTES // (11 * self.points(0).size), 2, _HASHED_FRAMES)
         for index in spread_over(len(self), int(count)):  # A pixel takes 11 bytes.
-            name, *arrays, view = self[index]
-            digest.update(repr((name, arrays[0].shape, view and view.mount)).encode())
-            for array in (*arrays, view and view.depth):
+            name, rgb, *arrays, view = self[index]
+            digest.update(repr((name, rgb.shape, view and view.mount)).encode())
+            for array in (rgb, *arrays, view and view.depth):
                 digest.update(b"none" if array is None else array.tobytes())
         return digest.hexdigest()
 

@@ -75,7 +75,8 @@ class DepthNode(Node):
             )
             for topic, kind in outputs.TOPICS.items()
         }
-        self._tf_static, self._link = None, None
+        self._tf_static: Any = None
+        self._link: outputs.Link | None = None
         try:
             tf = _message_class(outputs.TF_TYPE)
         except InputError as error:
