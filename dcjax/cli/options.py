@@ -66,7 +66,8 @@ def own_network(config: str | None) -> "Network | None":
     if not config:
         return None
     from dcjax.config import load_config
+    from dcjax.config.stages import values_of
 
     settings = load_config(config)
-    student = settings.stage2.method == "self_training" and settings.stage2.student
+    student = values_of(settings, "stage2").get("student")
     return None if isinstance(network := student or settings.network, str) else network

@@ -83,7 +83,7 @@ def withhold_lines(
 
 
 def _withhold_points(measured: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A mask of single points, which is empty if they are closer to the rest than real gaps are."""
+    """A mask of single points, or an empty one if kept points lie so near that it is too easy."""
     withheld = measured & (rng.random(measured.shape) < _POINT_SHARE)
     if not withheld.any():
         return withheld

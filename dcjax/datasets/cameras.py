@@ -62,7 +62,7 @@ class CameraSet(Source):
 
     @property
     def encoding(self) -> str:
-        """That of all cameras, or "" if they differ."""
+        """The depth encoding that all cameras share, or "" if they differ."""
         first, *others = {source.encoding for source in self._cameras.values()}
         return "" if others else first
 

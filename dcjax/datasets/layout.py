@@ -36,7 +36,8 @@ class Layout(NamedTuple):
         expected: Tells a user what to download or make.
         recognises: Whether a folder has this layout.
         open: Opens a `Request`, with the `options` that were set as keyword arguments.
-        options: The names of the settings that only this layout has.
+        options: The names of the settings that only this layout has. They become keys of a role
+            in `config.data`, with the defaults of `open`.
         has_input: Whether a folder has sparse depth, rather than only dense depth.
         has_labels: False where a folder's split cannot be opened with labels.
         has_splits: Whether the request's split selects frames.

@@ -115,8 +115,8 @@ class LiveRig:
         needs_poses = settings.poses or settings.sweeps > 1 or settings.motion != "auto"
         if needs_poses and not fixed and settings.motion != "off":
             raise MissingError(
-                f"tf to give the poses of {lidar!r} in {settings.poses or 'a fixed frame'} (name it "
-                "by -p poses:=FRAME or, if the rig never moves, set -p motion:=off)"
+                f"tf to give the poses of {lidar!r} in {settings.poses or 'a fixed frame'} (name "
+                "it by -p poses:=FRAME or, if the rig never moves, set -p motion:=off)"
             )
         if (basis := (fixed, lidar, bool(self._mount))) != self._motion_basis:
             instant = 0.0 if is_named_corrected(self._topics["scan"]) else None

@@ -58,7 +58,8 @@ def without_trained_labels(
 ) -> Source:
     """`evaluation` without the frames whose labels are trained on, as when both are one folder.
 
-    `stored` has the same frames before any sparsifier, and `split` names the labelled of `source`.
+    `stored` has the same frames before any sparsifier, and `split` names the frames of `source`
+    that keep their labels.
     """
 
     def label_file(source: Source, position: int) -> str | None:
