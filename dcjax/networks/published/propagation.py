@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from dcjax.networks.losses import absolute
 from dcjax.ops.convolution import Conv
+from dcjax.ops.platforms import plain_operations
 
 # (dy, dx) to the eight neighbours, row by row.
 _GRID = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x], np.float32)
@@ -75,4 +76,8 @@ class Propagation(nn.Module):
                 x = jnp.where(sparse > 0, sparse, x)
             return centre * x + (affinity * neighbours(x)).sum(-1), None
 
+        if plain_operations.value:  # Exported files have no loops.
+            for _ in range(self.steps):
+                depth = step(depth, None)[0]
+            return depth
         return lax.scan(step, depth, length=self.steps)[0]
