@@ -44,7 +44,7 @@ def deployable(path):
     onnx.checker.check_model(path, full_check=True)
     model = onnx_ir.load(path)
     assert set(model.opset_imports) == {""} and model.opset_imports[""] <= 20
-    assert not model.functions
+    assert not model.functions and all(x.uses() for x in model.graph.initializers.values())
     used = {(x.op_type, x.inputs[x.op_type == "Where"].dtype.name) for x in model.graph}
     assert {(name, dtype) for name, dtype in used if dtype not in TENSORRT.get(name, ())} == set()
     for pool in (x.attributes for x in model.graph if x.op_type.endswith("Pool")):
@@ -136,7 +136,7 @@ def test_the_bundled_models_are_fit_to_deploy(name, half, openvino, tmp_path, ca
         assert max(constants - weights) <= 64 * 64  # The kernel that blends the windows.
     halved = {x.op_type for x in graph if x.inputs[0].dtype.name == "FLOAT16"}
     assert bool(halved) == half
-    assert halved <= {"Cast", "Gemm", "MatMul", "Relu", "Reshape", "Transpose"}
+    assert halved <= {"Cast", "Einsum", "Gemm", "MatMul", "Relu", "Reshape", "Transpose"}
 
     # Another frame than the export's own, with 500 points on a wavy surface.
     rng, (row, column) = np.random.default_rng(0), np.indices(size)

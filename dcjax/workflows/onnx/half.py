@@ -4,6 +4,8 @@ The rule is that of `ops.precision`. A wide matrix product or convolution comput
 narrow one reads or writes depth, offsets or logits, and stays in float32 with everything else.
 """
 
+import math
+
 import onnx_ir as ir
 
 from dcjax.ops.precision import layer_precision
@@ -21,6 +23,12 @@ def _cast(site: Site, value: ir.Value, dtype: ir.DataType) -> ir.Value:
 def _is_wide(site: Site) -> bool:
     if site.operator in ("Gemm", "MatMul"):
         sizes = [size for x in site.inputs[:2] for size in shape_of(x)[-2:]]
+    elif site.operator == "Einsum" and len(site.inputs) == 2:
+        equation = site.node.attributes.get_string("equation")
+        first, second, result = equation.replace("->", ",").split(",")
+        lengths = dict(zip(first + second, sum(map(shape_of, site.inputs), ()), strict=True))
+        axes = {*first} - {*second}, {*second} - {*first}, {*first} - {*result}
+        sizes = [math.prod(lengths[axis] for axis in group) for group in axes]
     elif site.operator in ("Conv", "ConvTranspose"):
         sizes = [shape_of(site.inputs[0])[1], site.shape[1]]
     else:

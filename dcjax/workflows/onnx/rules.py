@@ -130,3 +130,7 @@ def tidy(model: ir.Model) -> None:
         common.ClearMetadataAndDocStringPass(),
         common.NameFixPass(),
     )(model)
+    # Nodes that jax2onnx has dropped still count as users, and runtimes warn of unused constants.
+    used = {x for node in model.graph.all_nodes() for x in node.inputs}
+    for name in [name for name, x in model.graph.initializers.items() if x not in used]:
+        del model.graph.initializers[name]
