@@ -13,7 +13,8 @@ import statistics
 import numpy as np
 from timing import Timing, alone, print_row
 
-_SIZES = {"nlspn": (228, 304), "bundled": (352, 1216)}  # Any other's is 256x1216.
+_SHIPPED = "bundled", "large"
+_SIZES = {"nlspn": (228, 304)} | dict.fromkeys(_SHIPPED, (352, 1216))  # Any other's is 256x1216.
 _PASSES = {"inference": 1, "supervised": 3}  # Of the convolutions; these have a PyTorch peer.
 _JOBS = *_PASSES, "stage1", "stage2", "self_training"
 
@@ -39,19 +40,19 @@ def compare(options: argparse.Namespace, name: str, job: str, limit: float) -> f
     """Prints our row and the peer's, and returns the speed-up over the peer's best."""
     shape = options.batch, *(options.size or _SIZES.get(name, (256, 1216)))
     data, share = (random_frames(shape), options.repeats), ""
-    if name == "bundled":
-        ours = alone(call, "ours", "bundled", *data)
+    if name in _SHIPPED:
+        ours = alone(call, "ours", "shipped", name, *data)
     elif job == "inference":
         ours = alone(call, "ours", "inference", name, *data)
     else:
         ours = alone(call, "ours", "training", name, job, options.settings, *data)
-    if job in _PASSES and name != "bundled":
+    if job in _PASSES and name not in _SHIPPED:
         work = _PASSES[job] * alone(call, "ours", "operations", name, shape)
         share = f"{work / ours.seconds / limit:.0%}"
     show(f"{name}, {job}, {'x'.join(map(str, shape))}", ours, share)
     if not options.peers or job not in _PASSES:
         return None
-    peer, ratios = "fusionnet" if name == "bundled" else name, []
+    peer, ratios = "fusionnet" if name in _SHIPPED else name, []
     for variant in options.variants:
         settings = options.peers, peer, variant, job != "inference"
         theirs = alone(call, "peers", "time_module", *settings, *data)
@@ -63,7 +64,7 @@ def compare(options: argparse.Namespace, name: str, job: str, limit: float) -> f
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    add("--networks", nargs="+", default=["msg_chn", "fusionnet", "guidenet", "nlspn", "bundled"])
+    add("--networks", nargs="+", default=["msg_chn", "fusionnet", "guidenet", "nlspn", *_SHIPPED])
     add("--jobs", nargs="+", choices=_JOBS, default=list(_PASSES))
     add("--peers", metavar="FILE")
     add("--size", type=int, nargs=2)
@@ -77,9 +78,9 @@ def main() -> None:
     print(f"{device}: {limit / 1e9:.0f} GFLOP/s in a large matrix product")
     print_row("", "First, s", "Then, s", "Peak, GB", "Of limit", "Speed-up")
     for job in options.jobs:
-        names = [name for name in options.networks if name != "bundled" or job == "inference"]
+        names = [name for name in options.networks if name not in _SHIPPED or job == "inference"]
         ratios = {name: compare(options, name, job, limit) for name in names}
-        if alike := [ratio for name, ratio in ratios.items() if ratio and name != "bundled"]:
+        if alike := [ratio for name, ratio in ratios.items() if ratio and name not in _SHIPPED]:
             print(f"{job}: {statistics.geometric_mean(alike):.2f}x in the geometric mean")
 
 

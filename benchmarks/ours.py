@@ -95,9 +95,9 @@ def operations(name: str, shape: tuple[int, int, int]) -> int:
     return sum(counts)
 
 
-def bundled(frames: dict[str, np.ndarray], repeats: int) -> Timing:
+def shipped(name: str, frames: dict[str, np.ndarray], repeats: int) -> Timing:
     """`complete` as a program of the user's calls it, with confidence and both transfers."""
-    model = dcjax.load()
+    model = dcjax.load(name)
     return _on_device(measure(lambda: model.complete(frames["rgb"], frames["sparse"]), repeats))
 
 

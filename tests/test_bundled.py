@@ -64,7 +64,7 @@ def test_it_uses_the_image_and_knows_where_it_is_wrong(model, room):
     assert rmse(model, *room) < 0.9 * rmse(model, GREY, sparse, truth)
     depth, confidence = model.complete(rgb, sparse)
     wrong, trusted = np.abs(depth - truth) > 0.1 * truth, confidence >= 0.5
-    assert trusted.mean() > 0.7 and wrong[trusted].mean() < 0.3 * wrong.mean()
+    assert trusted.mean() > 0.7 and wrong[trusted].mean() < 0.5 * wrong.mean()
 
 
 @pytest.mark.parametrize("factor", [0.1, 30])

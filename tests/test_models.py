@@ -175,7 +175,9 @@ def test_imagenet_weights_fill_the_resnet_stages_alone(tmp_path, monkeypatch):
         resnet |= {f"layer{level}.{k.removeprefix(prefix)}": v for k, v in stage.items()}
     safetensors.numpy.save_file(resnet, tmp_path / "r.safetensors")
     hub = {("timm/resnet18.a1_in1k", "model.safetensors"): tmp_path / "r.safetensors"}
-    client = types.SimpleNamespace(hf_hub_download=lambda *name: hub[name])
+    client = types.SimpleNamespace(
+        hf_hub_download=lambda *name: hub[name], try_to_load_from_cache=lambda *name: None
+    )
     monkeypatch.setitem(sys.modules, "huggingface_hub", client)
     job = build_job(quick_config(network="nlspn18", imagenet="hub"))
     expected = random_variables(NETWORKS["nlspn18"])["network"]

@@ -57,7 +57,8 @@ def test_padding_tokens_change_no_result_of_the_plugin(rng, monkeypatch):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_loss_without_labels_is_zero_with_zero_gradient(name):
     def loss(depth):
-        return NETWORKS[name].loss(Prediction(depth, (depth,) * 2, depth), 0 * depth, jnp.zeros(()))
+        prediction = Prediction(depth, (depth,) * 2, depth, confidence=depth)
+        return NETWORKS[name].loss(prediction, 0 * depth, jnp.zeros(()))
 
     value, gradient = jax.value_and_grad(loss)(jnp.ones((2, 4, 4)))
     assert value == 0

@@ -49,12 +49,13 @@ def test_stage_one_lowers_with_the_attention_that_a_gpu_gets():
     [
         {"stage2.steps": 0, "plugin.kind": "E"},
         {"stage2.method": "co_training", "accumulate": 2, "rematerialise": True},
-        *({"stage2.method": name} for name in ("self_training", "synthproj", "supervised")),
+        {"stage2.method": "self_training", "stage2.rounds": 1},
+        *({"stage2.method": name} for name in ("synthproj", "supervised")),
     ],
     ids=str,
 )
 def test_every_stage_lowers_for_cuda_and_tpu(settings):
-    text = lowered(("cuda", "tpu"), **settings, **{"stage2.rounds": 1})
+    text = lowered(("cuda", "tpu"), **settings)
     assert "stablehlo.convolution" in text
     assert "bf16" in text
 

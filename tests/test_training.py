@@ -131,7 +131,7 @@ def test_target_and_evaluation_labels_change_no_weight(tmp_path, rng):
     honest = dcjax.train(on_folders(root), tmp_path / "a").results
     assert "oracle" in list(dcjax.train(on_folders(root, **oracle), tmp_path / "b").results)[-1]
     for path in (root / "depth").iterdir():
-        save(path, rng.uniform(1, 80, (40, 80)))
+        save(path, dcjax.read_depth(path, "kitti") * rng.uniform(0.5, 1.2, (40, 80)))
     assert dcjax.train(on_folders(root), tmp_path / "c").results != honest
     dcjax.train(on_folders(root, **oracle), tmp_path / "d")
     assert weights(tmp_path / "a") == weights(tmp_path / "c")

@@ -54,7 +54,7 @@ def window_max(x: Array, rows: int, columns: int) -> Array:
 
 def convolve(x: Array, taps: np.ndarray) -> Array:
     kernel, pads = np.float32(np.outer(taps, taps)), (len(taps) // 2,) * 4
-    return _on_planes("Conv", x, x.shape[-2:], kernel[None, None], pads=pads)
+    return _on_planes("Conv", x, x.shape[-2:], np.asarray(kernel)[None, None], pads=pads)
 
 
 def cell_means(x: Array, cell: int) -> Array:
@@ -63,7 +63,7 @@ def cell_means(x: Array, cell: int) -> Array:
 
 
 def enlarge(x: Array, factor: int) -> Array:
-    size, scales = [n * factor for n in x.shape[-2:]], np.float32([1, 1, factor, factor])
+    size, scales = [n * factor for n in x.shape[-2:]], np.array([1, 1, factor, factor], "f4")
     return _on_planes("Resize", x, size, np.zeros(8, np.float32), scales, mode="linear")
 
 

@@ -56,5 +56,5 @@ def take(table: Array, index: Array) -> Array:
 @exported_as(lambda planes, index: onnx_forms.gather(planes.reshape(len(planes), -1), index, 1))
 def take_each(planes: Array, index: Array) -> Array:
     """Reads every plane at the same flat positions, into (planes, *index.shape)."""
-    starts = np.arange(0, planes.size, planes.size // len(planes), np.int32)
+    starts = np.arange(0, planes.size, planes.size // len(planes), dtype=np.int32)
     return take(planes, materialize(index) + starts.reshape(-1, *[1] * index.ndim))

@@ -18,9 +18,10 @@ _BUNDLED_IN_VERSION_1 = {"step": 18_000, "epoch": 45.0}
 
 
 def _without_frozen_parts(network: Network) -> Network:
-    return network.clone(
-        **{name: None for name in network.frozen_parts() if hasattr(network, name)}
-    )
+    fields: dict[str, Any] = {
+        name: None for name in network.frozen_parts() if hasattr(network, name)
+    }
+    return network.clone(**fields)
 
 
 def _lacks_frozen_parts(path: Any, network: Network) -> bool:

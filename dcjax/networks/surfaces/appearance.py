@@ -18,7 +18,7 @@ from dcjax.ops.onnx_forms import exported_as, gather
 from dcjax.ops.platforms import materialize
 from dcjax.ops.stacks import distance, map_stacks, reduce_planes, take_each
 
-_STOPS = np.int32([1, 2, 3])[:, None, None]  # Quarters of the way to a point; colour is read there.
+_STOPS = np.arange(1, 4, dtype=np.int32)[:, None, None]  # Quarters of the way to a point.
 _AROUND = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x]).T[..., None]
 
 
@@ -77,7 +77,7 @@ def map_image(rgb: Array) -> ImageMaps:
     edges = steps / (steps + (2 * texture + 0.3) ** 2)
     crossed = jnp.concatenate([jnp.cumsum(edges[:1], 2), jnp.cumsum(edges[1:], 3)])
     maps = gain * pixels, gain * blocks, gain * cells, regions, crossed
-    return ImageMaps(*map(materialize, maps), contrast)
+    return ImageMaps._make((*map(materialize, maps), contrast))
 
 
 class Appearance(NamedTuple):

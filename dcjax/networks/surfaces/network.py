@@ -41,7 +41,7 @@ def relative_loss(depth: Array, logit: Array, truth: Array, weights: Array) -> d
     solid = labelled & (truth < NO_SURFACE)
     error = jnp.where(solid, depth - truth, 0) / (mean(truth, solid)[:, None] + 1e-6)
     typical = jnp.exp(mean(jnp.log(truth + 1e-9), solid))[:, None]
-    tolerance = _HALF_TRUSTED * jnp.sqrt(truth * typical) + 1e-9
+    tolerance = lax.stop_gradient(_HALF_TRUSTED * jnp.sqrt(truth * typical) + 1e-9)
     miss = lax.stop_gradient(jnp.abs(depth - truth))
     # A rare gross error does more harm than many small ones, so it counts for more.
     cost = 1 + 0.04 * jnp.where(solid, jnp.minimum(miss / (_HALF_TRUSTED * typical), 25), 0) ** 2

@@ -15,17 +15,17 @@ from dcjax.ops.interpolation import window_max
 from dcjax.ops.neighbours import closest_points, divide
 from dcjax.ops.onnx_forms import exported_as
 from dcjax.ops.platforms import materialize
-from dcjax.ops.resampling import shift
+from dcjax.ops.resampling import shift, total
 from dcjax.ops.stacks import corners, first_match, reduce_planes, take, take_each
 
 # Probes lie on three rings around a cell, as (down, across) in units of the points' spacing.
 _RINGS = (1.3, 4, 0.0), (2.8, 6, 0.0), (5.0, 6, 0.5)  # Radius, count and phase.
 _TURNS = np.concatenate([r * np.exp(2j * np.pi * (np.arange(n) + p) / n) for r, n, p in _RINGS])
-_PROBES = np.float32(np.round([_TURNS.real, _TURNS.imag], 6))[..., None]
+_PROBES = np.round([_TURNS.real, _TURNS.imag], 6).astype(np.float32)[..., None]
 POINTS = 4 + len(_TURNS)
 # Half of the outer probes take the nearest surface's point around the one that they find. Where a
 # LiDAR sees through an object, its points would otherwise be easy to miss among the background's.
-_PREFERS_FRONT = np.int32(np.arange(len(_TURNS)) % 2 * (np.abs(_TURNS) > 2))[:, None]
+_PREFERS_FRONT = (np.arange(len(_TURNS), dtype=np.int32) % 2 * (np.abs(_TURNS) > 2))[:, None]
 _AROUND = np.indices((5, 5), np.int32).reshape(2, -1, 1) - 2
 # A nearer surface, and not just a slope. At a round ratio, depths in millimetres would often tie.
 _IN_FRONT = 1.050013
@@ -137,7 +137,7 @@ class Points(NamedTuple):
 
 @exported_as(lambda blocks: jnp.float32(blocks[:, None] == blocks).sum(0))
 def _count_repeats(blocks: Array) -> Array:
-    return materialize(sum(jnp.float32(blocks == other) for other in blocks))
+    return materialize(total(jnp.float32(blocks == other) for other in blocks))
 
 
 def choose_points(maps: PointMaps, cells: Array) -> Points:

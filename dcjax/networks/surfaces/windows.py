@@ -79,7 +79,7 @@ def blend_windows(windows: Array, shape: tuple[int, ...]) -> Array:
     _, height, width = shape
     # Only the two outermost pixels lack a neighbouring cell, and with it some of their weight.
     rows, columns = (
-        np.float32(np.minimum(np.minimum(x, x[::-1]) + (CELL + 1) / 2, CELL) / CELL)
+        np.minimum(np.minimum(x, x[::-1]) + (CELL + 1) / 2, CELL, dtype="f4") / CELL
         for x in (np.arange(height), np.arange(width))
     )
     return _overlap(windows, shape) / rows[:, None] / columns

@@ -40,7 +40,7 @@ class Site:
 
     def constant(self, values: Any) -> ir.Value:
         tensor = ir.tensor(np.asarray(values))
-        value = self.add("Constant", [], tensor.shape.numpy(), tensor.dtype, value=tensor)
+        value = self.add("Constant", [], np.shape(values), tensor.dtype, value=tensor)
         value.const_value = tensor
         return value
 
@@ -55,7 +55,9 @@ class Site:
         return self.add(self.operator, inputs, shape, dtype, **{**self.node.attributes, **changed})
 
     def expand(self, value: Any, shape: Shape) -> Any:
-        return self.add("Expand", [value, self.constant(np.int64(shape))], shape, value.dtype)
+        return self.add(
+            "Expand", [value, self.constant(np.array(shape, np.int64))], shape, value.dtype
+        )
 
     def reshape(self, value: Any, shape: Shape) -> Any:
         while earlier := made_by(value, "Reshape"):
@@ -64,7 +66,9 @@ class Site:
             return value
         if (numbers := numbers_of(value)) is not None:
             return self.constant(numbers.reshape(shape))
-        return self.add("Reshape", [value, self.constant(np.int64(shape))], shape, value.dtype)
+        return self.add(
+            "Reshape", [value, self.constant(np.array(shape, np.int64))], shape, value.dtype
+        )
 
 
 def _sites(model: ir.Model) -> Iterator[Site]:
@@ -105,7 +109,7 @@ def _remove_unused(node: Any) -> None:
 def _is_small(node: ir.Node) -> bool | None:
     """False for a node whose result would enlarge the file, and otherwise no opinion."""
     sizes = [
-        math.prod(x.shape) if x and x.shape and x.shape.is_static() else 0
+        math.prod(x.shape.numpy()) if x and x.shape and x.shape.is_static() else 0
         for x in (*node.inputs, node.outputs[0])
     ]
     return None if sizes[-1] <= max(LARGEST_FOLDED, sum(sizes[:-1])) else False
