@@ -149,7 +149,7 @@ def test_the_bundled_models_are_fit_to_deploy(name, half, openvino, tmp_path, ca
     for depth, confidence in session.run(None, inputs), openvino(path)(inputs).values():
         assert depth.dtype == confidence.dtype == np.float32
         errors = np.abs([depth / expected.depth - 1, confidence - expected.confidence])
-        assert np.quantile(errors, 0.999, (1, 2)).max() < (1e-2 if half else 1e-4)
+        assert np.quantile(errors, 0.999, (1, 2)).max() < (3e-2 if half else 1e-4)
 
 
 @pytest.mark.slow

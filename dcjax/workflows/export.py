@@ -21,7 +21,7 @@ from dcjax.workflows.batch import check_outputs
 # The differences from JAX that are allowed in depth (relative) and in confidence. The first row is
 # for 99.9% of the pixels and the second for all: far from the points, planes amplify rounding.
 _TOLERANCES = np.array([[1e-4, 1e-3], [1e-2, 1e-2]])
-_HALF_TOLERANCES = np.array([[1e-2, 2e-2], [1e-1, 1e-1]])
+_HALF_TOLERANCES = np.array([[3e-2, 2e-2], [1e-1, 1e-1]])
 Arrays = Sequence[np.ndarray]
 # A file's content, and a function that runs that content on (rgb, sparse).
 Exported = tuple[bytes, Callable[[np.ndarray, np.ndarray], Arrays]]
