@@ -21,7 +21,11 @@ def register(commands: Any) -> None:
     add = parser.add_argument
     add("data", help="an image; or a plain folder, a pack, KITTI, or a ROS bag or MCAP")
     add("sparse", nargs="?", help="after an image, the file of its sparse depth")
-    add("--model", default="bundled", help="bundled, a run or model folder, ip_basic or linear")
+    add(
+        "--model",
+        default="bundled",
+        help="bundled, large, a run or model folder, ip_basic or linear",
+    )
     add(
         "--out",
         default="completed",

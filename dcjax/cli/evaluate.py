@@ -28,7 +28,8 @@ def register(commands: Any) -> None:
     )
     add = parser.add_argument
     add(
-        "model", help="bundled, a run or model folder, ip_basic, linear, or a folder of predictions"
+        "model",
+        help="bundled, large, a run or model folder, ip_basic, linear, or a folder of predictions",
     )
     add("data", help="KITTI, NYUv2, or a folder with rgb/, sparse/ and depth/")
     add("--split", choices=SPLITS, help="which split of a data set (default: val_selection)")

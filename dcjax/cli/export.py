@@ -20,7 +20,7 @@ def register(commands: Any) -> None:
         description="Writes a model for one image size, and checks it against the JAX result.",
     )
     add = parser.add_argument
-    add("model", help="'bundled', a run folder or a model folder")
+    add("model", help="bundled, large, a run folder or a model folder")
     add("--out", required=True, metavar="FILE", help="the file to write, .onnx or .stablehlo")
     frames = parser.add_mutually_exclusive_group(required=True)
     frames.add_argument("--data", help="take the size from this folder's first frame")
