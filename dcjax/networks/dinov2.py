@@ -87,7 +87,7 @@ class Dinov2(nn.Module):
     heads: int = 6
     taps: tuple[int, ...] = (6, 9, 12)
     stride: int = 12
-    max_patches: int = 3000
+    max_patches: int = 2200
     tile: tuple[int, int] = (20, 32)
 
     @nn.compact
