@@ -11,6 +11,7 @@ from dcjax.networks.losses import absolute
 from dcjax.networks.published.guidenet import filter_locally
 from dcjax.networks.published.propagation import sampler
 from dcjax.ops import attention
+from dcjax.ops.channels import moments
 from dcjax.ops.convolution import convolve, convolve_transposed
 from dcjax.ops.normalisation import batch_norm
 from dcjax.ops.platforms import plain_operations
@@ -116,6 +117,30 @@ def test_batch_norm_equals_linens(rng):
         outputs, variables = Both().apply(variables, x, train, mutable=True)
         np.testing.assert_allclose(*outputs, atol=1e-4)
     np.testing.assert_allclose(*(jax.tree.leaves(variables["batch_stats"][k]) for k in "ab"), 1e-5)
+
+
+@pytest.mark.parametrize("shape", [(2, 5, 7, 3), (3, 32, 48, 5)])
+def test_batch_norm_has_the_gradients_of_its_formula(shape, rng):
+    class Norm(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            return batch_norm(x, "a", True)
+
+    def ours(x, scale, bias):
+        params = {"a": {"scale": scale, "bias": bias}}
+        return Norm().apply({"params": params}, x, mutable="batch_stats")[0]
+
+    def formula(x, scale, bias):
+        return (x - x.mean((0, 1, 2))) / jnp.sqrt(x.var((0, 1, 2)) + 1e-5) * scale + bias
+
+    x = np.float32(rng.normal(3, 2, shape))
+    assert_same_with_gradients(ours, formula, x, x[0, 0, 0], x[0, 0, 1], tolerance=1e-3)
+
+
+def test_means_of_a_large_constant_image_do_not_drift():
+    x = np.full((2, 256, 1216, 2), 0.1, np.float32)
+    mean, square = jax.jit(moments, compiler_options=compiler_options())(x)
+    np.testing.assert_allclose([mean, square], [[0.1] * 2, [0.01] * 2], 5e-5)
 
 
 def test_max_pool_and_edge_padding_equal_the_libraries(rng):

@@ -14,6 +14,7 @@ from jax import Array, lax
 from jax.ad_checkpoint import checkpoint_name
 
 from dcjax.ops import cpu_convolution
+from dcjax.ops.channels import add_to_channels
 from dcjax.ops.platforms import by_platform
 from dcjax.ops.precision import layer_dtype, layer_precision
 from dcjax.ops.windows import Shape, Window, slide
@@ -146,5 +147,6 @@ class Conv(nn.Module):
         window = Window(self.size, self.stride, self.dilation)
         y = apply(x.astype(dtype), kernel.astype(dtype), window)
         if self.use_bias:
-            y += self._by_set(self.param("bias", self.bias_init, (self.features,))).astype(dtype)
+            bias = self._by_set(self.param("bias", self.bias_init, (self.features,)))
+            y = add_to_channels(y, bias.astype(dtype))
         return checkpoint_name(y, CONVOLVED)

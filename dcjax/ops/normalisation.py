@@ -11,6 +11,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array, lax
 
+from dcjax.ops.channels import add_to_channels, moments, scale_channels
+
 _MOMENTUM = 0.9  # PyTorch's.
 
 
@@ -25,15 +27,15 @@ class _BatchNorm(nn.Module):
         running_variance = self.variable("batch_stats", "var", jnp.ones, shape)
         mean, variance = running_mean.value, running_variance.value
         if train:
-            mean = precise.mean((0, 1, 2))
-            variance = jnp.maximum(jnp.square(precise).mean((0, 1, 2)) - mean**2, 0)
+            mean, square = moments(precise)
+            variance = jnp.maximum(square - mean**2, 0)
         if train and not self.is_initializing():
             running_mean.value += (1 - _MOMENTUM) * (mean - running_mean.value)
             running_variance.value += (1 - _MOMENTUM) * (variance - running_variance.value)
         factor = self.param("scale", self.scale_init, shape, jnp.float32)
         factor *= lax.rsqrt(variance + self.epsilon)
         offset = self.param("bias", nn.initializers.zeros, shape) - mean * factor
-        return (precise * factor + offset).astype(x.dtype)
+        return add_to_channels(scale_channels(precise, factor), offset).astype(x.dtype)
 
 
 def batch_norm(x: Array, name: str, train: bool, **options: Any) -> Array:
