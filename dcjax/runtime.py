@@ -96,6 +96,7 @@ def _cache_compilations() -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)  # A model has parts.
         # Otherwise a step with cuDNN's attention on several GPUs gets a new key in every run.
         jax.config.update("jax_remove_custom_partitioning_ptr_from_cache_key", True)
 

@@ -11,6 +11,7 @@ from helpers import ROOT, make_carla, make_folder, make_kitti, make_nyu, make_vk
 
 import dcjax
 from dcjax.cli import main
+from dcjax.models.programs import Program
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -46,6 +47,19 @@ def shared():
     if not os.environ.get("DCJAX_TEST_DATA"):
         pytest.skip("DCJAX_TEST_DATA is not set")
     return Path(os.environ["DCJAX_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """The functions that models have compiled in this test."""
+    found, start = [], Program.__init__
+
+    def noting(self, function, *arguments):
+        found.append(function)
+        start(self, function, *arguments)
+
+    monkeypatch.setattr(Program, "__init__", noting)
+    return found
 
 
 @pytest.fixture

@@ -67,6 +67,15 @@ def test_it_uses_the_image_and_knows_where_it_is_wrong(model, room):
     assert trusted.mean() > 0.7 and wrong[trusted].mean() < 0.5 * wrong.mean()
 
 
+@pytest.mark.parametrize("name", ["bundled", "ip_basic"])
+def test_a_frame_a_few_pixels_larger_compiles_nothing(name, room, compilations):
+    model = dcjax.load(name)
+    model.complete(*room[:2])
+    compilations.clear()
+    model.complete(*(np.pad(x, [(0, 8), (3, 4), (0, 0)][: x.ndim]) for x in room[:2]))
+    assert not compilations
+
+
 @pytest.mark.parametrize("factor", [0.1, 30])
 def test_it_scales_with_its_input(factor, model, room):
     plain, scaled = (model.complete(room[0], room[1] * x) for x in (1, factor))

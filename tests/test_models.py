@@ -4,8 +4,10 @@ import argparse
 import json
 import sys
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -16,7 +18,7 @@ import dcjax
 from dcjax import InputError
 from dcjax.models.folder import save_model, variable_shapes
 from dcjax.models.model import TrainedModel
-from dcjax.networks import NETWORKS, DCPlugin
+from dcjax.networks import NETWORKS, DCPlugin, Network, Prediction
 from dcjax.networks.torch_weights import torch_name
 from dcjax.training.loop import begin
 from dcjax.workflows.train import build_job
@@ -54,6 +56,23 @@ def test_batches_bad_values_and_empty_frames(trained, model):
     assert same((depth[0], confidence[0]), tuple(model.complete(rgb, sparse)))
     assert not depth[1].any()
     assert not confidence[1].any()
+
+
+def test_threads_compile_a_new_size_once(compilations):
+    model, sparse = dcjax.load("ip_basic").as_published(), np.eye(3, 2000, dtype=np.float32)
+    with ThreadPoolExecutor(4) as pool:
+        found = [*pool.map(model.complete, np.zeros((4, 3, 2000, 3), np.uint8), [sparse] * 4)]
+    assert len(compilations) == 1 and same(found[0], found[3])
+
+
+def test_a_network_that_does_not_fit_in_memory_gets_a_short_error():
+    class Greedy(Network):
+        def __call__(self, rgb, sparse, *, train):
+            huge = jnp.broadcast_to(sparse.ravel(), (2**22, 2**22, sparse.size))
+            return Prediction(jnp.sort(huge)[7, 9].reshape(sparse.shape), (), rgb)
+
+    with pytest.raises(InputError, match="40 high and 80 wide needs more memory"):
+        TrainedModel(Greedy(), None, {"network": {}}).complete(*street(0)[1:3])
 
 
 def test_wrong_arrays_are_refused(model):

@@ -14,7 +14,7 @@ from dcjax.models.folder import save_model
 from dcjax.models.model import TrainedModel
 from dcjax.networks import Dinov2, Surfaces
 from dcjax.networks.dinov2 import REPOSITORY
-from dcjax.networks.surfaces.network import NO_SURFACE, relative_loss
+from dcjax.networks.surfaces.network import CELLS_AT_ONCE, NO_SURFACE, relative_loss
 from dcjax.networks.surfaces.planes import fit_planes
 from dcjax.networks.surfaces.points import choose_points, map_points
 from dcjax.networks.surfaces.windows import TENT, blend_windows, window_positions
@@ -142,6 +142,19 @@ def write_encoder(folder, seed):
     folder.mkdir()
     safetensors.numpy.save_file(tensors, folder / "model.safetensors")
     return variables
+
+
+def test_stages_on_a_canvas_equal_the_network_at_the_true_size(tmp_path, rng, monkeypatch):
+    monkeypatch.setattr("dcjax.models.staged.cores", lambda: 3)
+    monkeypatch.setitem(CELLS_AT_ONCE, "cpu", 32)
+    network = TINY.clone(encoder=TINY.encoder.clone(tile=(5, 6)))
+    variables = jax.tree.map(lambda x: x / 3, write_encoder(tmp_path / "encoder", 0))
+    model = TrainedModel(network, None, {"network": variables})
+    rgb = rng.integers(256, size=(41, 90, 3), dtype=np.uint8)
+    sparse = np.float32(rng.uniform(2, 4, (41, 90)) * (rng.random((41, 90)) < 0.05))
+    sparse[-2:, -3:] = 3  # Dense only because the frame ends there.
+    found, expected = model.complete(rgb, sparse), jax.jit(model.trace)(rgb, sparse)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_a_model_stored_without_its_encoder_takes_only_the_right_one(tmp_path, monkeypatch):

@@ -16,13 +16,25 @@ from dcjax.data.source import Frame
 from dcjax.errors import InputError
 from dcjax.io.depth import check_range, clean_depth
 from dcjax.io.images import check_pixels
-from dcjax.models.measurements import respect_measurements
+from dcjax.models.measurements import finish, is_depth, least_depth
+from dcjax.models.programs import (
+    SIZE,
+    Program,
+    Shape,
+    enough_memory,
+    for_each_canvas,
+    layout,
+    on_canvas,
+    once,
+    placeholders,
+)
+from dcjax.models.staged import complete_in_stages
 from dcjax.models.support import support
-from dcjax.networks import DCPlugin, Network
+from dcjax.networks import DCPlugin, Network, Surfaces
 from dcjax.networks.base import Tree
 from dcjax.networks.refinement import predict_twice, refine_confidence
+from dcjax.ops.canvas import Size
 from dcjax.ops.style import transfer_style, unit_rgb
-from dcjax.runtime import compiler_options
 
 
 class Completion(NamedTuple):
@@ -77,7 +89,10 @@ class Model(abc.ABC):
             points = clean_depth(sparse[index])
             if points.any():
                 check_range(points, "sparse")
-                depth[index], confidence[index] = self._complete_frame(rgb[index], points)
+                with enough_memory(points.shape):
+                    found = [*map(np.asarray, self._complete_frame(rgb[index], points))]
+                height, width = points.shape
+                depth[index], confidence[index] = (x[:height, :width] for x in found)
             else:
                 which = f"frame {index[0]}" if index else "the frame"
                 warnings.warn(f"{which} has no measured point; its depth is left 0", stacklevel=2)
@@ -94,22 +109,17 @@ class Model(abc.ABC):
 
     @abc.abstractmethod
     def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> Sequence[Any]:
-        """Depth and confidence of one clean frame with at least one point."""
+        """Depth and confidence of one clean frame with at least one point; perhaps on a canvas."""
 
 
-def _is_depth(x: Array) -> Array:
-    return (x > 0) & (x < jnp.inf)
+def _finish_baseline(respectful: bool, sparse: Array, depth: Array, size: Size) -> list[Array]:
+    return finish(sparse[None], depth[None], support(sparse[None], size), respectful, size)
 
 
-@functools.partial(jax.jit, static_argnums=3)
-def _finish(sparse: Array, depth: Array, confidence: Array, respectful: bool) -> list[Array]:
-    """Turns raw depth and confidence (1, H, W) into a frame's results, both (H, W)."""
-    confidence *= support(sparse)
-    if respectful:
-        depth, confidence = respect_measurements(sparse, depth, confidence)
-    # A barely trained network can overflow; that is no depth, and deserves no confidence.
-    sound = _is_depth(depth) & (sparse.max() > 0)
-    return [jnp.where(sound & (x > 0), x, 0)[0] for x in (depth, confidence)]
+@for_each_canvas
+def _compile_baseline(respectful: bool, canvas: Shape) -> Program:
+    plane = jax.ShapeDtypeStruct(canvas, np.float32)
+    return Program(functools.partial(_finish_baseline, respectful), plane, plane, SIZE)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -119,7 +129,9 @@ class ClassicalModel(Model):
     method: Callable[[np.ndarray], np.ndarray]
 
     def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> Sequence[Any]:
-        return _finish(sparse[None], self.method(sparse)[None], 1.0, self.respects_measurements)
+        canvas, program = _compile_baseline(self.respects_measurements, size=sparse.shape)
+        planes = (on_canvas(x, canvas) for x in (sparse, self.method(sparse).astype(np.float32)))
+        return program(*planes, np.array(sparse.shape, np.int32))
 
 
 # By default a GPU multiplies float32 in TF32 and a TPU in bfloat16, which would round the depth.
@@ -132,17 +144,16 @@ def _predict(
     rgb: Array,
     sparse: Array,
     style: Any,
+    size: Size = None,
 ) -> list[Array]:
     """Completes one frame: uint8 rgb (H, W, 3) and sparse (H, W) metres."""
 
     def complete(rgb: Array, sparse: Array) -> tuple[Array, Array | None]:
         scale = network.frame_scale(sparse)
         prediction = network.bind(variables["network"])(rgb, scale * sparse, train=False)
-        # An unbounded network can dip to zero, which reads as missing and ruins inverse errors.
-        floor = jnp.where(sparse > 0, sparse, jnp.inf).min() / 2
-        return jnp.maximum(prediction.depth / scale, floor), prediction.confidence
+        return jnp.maximum(prediction.depth / scale, least_depth(sparse)), prediction.confidence
 
-    rgb, sparse = unit_rgb(rgb)[None], jnp.where(_is_depth(sparse), sparse, 0)[None]
+    rgb, sparse = unit_rgb(rgb)[None], jnp.where(is_depth(sparse), sparse, 0)[None]
     if style is None:
         depth, own_logit = complete(rgb, sparse)
     else:
@@ -152,18 +163,18 @@ def _predict(
     confidence = jnp.ones_like(depth) if logit is None else jax.nn.sigmoid(logit)
     if style is not None:
         confidence = refine_confidence(confidence, depth, second, 0.0 if logit is None else 0.5)
-    return _finish(sparse, depth, confidence, respectful)
+    return finish(sparse, depth, confidence * support(sparse, size), respectful, size)
 
 
-@functools.cache
-def _compiled() -> Callable[..., list[Array]]:
-    """Made on first use, because asking for the compiler's options starts the devices."""
-    return jax.jit(_predict, static_argnums=(0, 1, 2), compiler_options=compiler_options())
+@once
+def _compile_whole(*key: Any) -> Program:
+    """`_predict` as one program. The key is its three fixed arguments, and the others' `layout`."""
+    return Program(functools.partial(_predict, *key[:3]), *placeholders(key[3]))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TrainedModel(Model):
-    """A trained network, with or without a plugin. The first frame of each size compiles.
+    """A trained network, with or without a plugin. The first frame compiles it.
 
     Attributes:
         network: The depth network.
@@ -195,13 +206,19 @@ class TrainedModel(Model):
         shapes = (jax.ShapeDtypeStruct(shape, "f4") for shape in ((1, 32, 32, 3), (1, 32, 32)))
         return jax.eval_shape(predict, *shapes).confidence is not None
 
-    def _arguments(self, rgb: Any, sparse: Any) -> tuple[Any, ...]:
-        fixed = self.network, self.plugin, self.respects_measurements
-        return *fixed, self.variables, rgb, sparse, self.style
-
     def trace(self, rgb: Any, sparse: Any) -> tuple[Array, ...]:
         """`complete` for one frame as a JAX function, without its checks and its warning."""
-        return tuple(_predict(*self._arguments(rgb, sparse)))
+        fixed = self.network, self.plugin, self.respects_measurements
+        return tuple(_predict(*fixed, self.variables, rgb, sparse, self.style))
 
     def _complete_frame(self, rgb: np.ndarray, sparse: np.ndarray) -> Sequence[Any]:
-        return _compiled()(*self._arguments(rgb, sparse))
+        network, respectful = self.network, self.respects_measurements
+        is_alone = not self.plugin and self.style is None
+        if is_alone and type(network) is Surfaces:
+            return complete_in_stages(network, self.variables["network"], respectful, rgb, sparse)
+        # Any other padding than the network's own would change what its borders see.
+        multiple = network.size_multiple() if is_alone else 1
+        canvas = tuple(n + -n % multiple for n in sparse.shape)
+        frame = on_canvas(rgb, canvas, "edge"), on_canvas(sparse, canvas)
+        arguments = self.variables, *frame, self.style, np.array(sparse.shape, np.int32)
+        return _compile_whole(network, self.plugin, respectful, layout(arguments))(*arguments)

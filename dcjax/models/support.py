@@ -7,8 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from dcjax.networks.losses import masked_mean
+from dcjax.ops.canvas import Size, extended, in_cells
 from dcjax.ops.interpolation import cell_means, enlarge
 from dcjax.ops.neighbours import closest_points
+from dcjax.ops.platforms import materialize
 from dcjax.ops.resampling import pad_to_multiple
 from dcjax.ops.stacks import reduce_planes
 
@@ -18,7 +20,7 @@ _CELL = 4  # Pixels.
 _HALF_AT = 6.0
 
 
-def support(sparse: Array) -> Array:
+def support(sparse: Array, size: Size = None) -> Array:
     """Returns (N, H, W): near 1 among the points of `sparse`, at any density, and 0 far away."""
     _, height, width = sparse.shape
     measured = cell_means(pad_to_multiple(jnp.sign(sparse), _CELL), _CELL) > 0
@@ -29,4 +31,5 @@ def support(sparse: Array) -> Array:
     # The geometric mean, over cells with points all round: open sky must not set the standard.
     usual = jnp.exp(masked_mean(jnp.log(squared), enclosed, (1, 2)))
     excess = squared / (_HALF_AT**2 * usual[:, None, None])
-    return enlarge(1 / (1 + excess**3), _CELL)[:, :height, :width]
+    near = materialize(extended(materialize(1 / (1 + excess**3)), in_cells(size, _CELL)))
+    return enlarge(near, _CELL)[:, :height, :width]

@@ -1,6 +1,9 @@
 """DINOv2 (Oquab et al., TMLR 2024): a vision transformer pretrained on images without labels."""
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -12,6 +15,7 @@ from jax import Array
 from dcjax.io.weights import check_tensors, find_weights, read_checkpoint
 from dcjax.networks.base import Tree
 from dcjax.ops.attention import attend
+from dcjax.ops.canvas import Size, masked
 from dcjax.ops.precision import dense
 from dcjax.ops.resampling import space_to_depth
 
@@ -51,7 +55,7 @@ class _Block(nn.Module):
     heads: int
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array, real: Array | None) -> Array:
         width, normed = x.shape[-1], nn.LayerNorm(name="norm1")(x)
         queries, keys, values = (
             dense(normed, width, name=f"attention.attention.{name}").reshape(
@@ -59,9 +63,11 @@ class _Block(nn.Module):
             )
             for name in ("query", "key", "value")
         )
-        y = dense(
-            attend(queries, keys, values).reshape(x.shape), width, name="attention.output.dense"
-        )
+        if real is None:
+            y = attend(queries, keys, values)
+        else:
+            y = jax.nn.dot_product_attention(queries, keys, values, mask=real[None, None, None])
+        y = dense(y.reshape(x.shape), width, name="attention.output.dense")
         x += self.param("layer_scale1.lambda1", nn.initializers.ones, (width,)) * y
         y = dense(nn.LayerNorm(name="norm2")(x), 4 * width, name="mlp.fc1")
         y = dense(nn.gelu(y, approximate=False), width, name="mlp.fc2")
@@ -90,37 +96,52 @@ class Dinov2(nn.Module):
     max_patches: int = 2200
     tile: tuple[int, int] = (20, 32)
 
-    @nn.compact
     def __call__(self, rgb: Array) -> Array:
         """Maps rgb (N, H, W, 3) in 0..1 to features (N, rows, columns, len(taps) * width)."""
+        return self.in_tiles(rgb, functools.partial(jax.image.resize, method="linear"), self.encode)
+
+    @nn.nowrap
+    def in_tiles(self, rgb: Any, resize: Callable[..., Any], encode: Callable[..., Any]) -> Any:
+        """Cuts the image into tiles for `encode`, and blends their features.
+
+        Only this step depends on the image's size. Given NumPy's arrays, it compiles nothing.
+        """
         batch, height, width, _ = rgb.shape
         stride = max(self.stride, math.sqrt(height * width / self.max_patches))
         rows, columns = (max(round(size / stride), 1) for size in (height, width))
-        rgb = jax.image.resize(rgb, (batch, _PATCH * rows, _PATCH * columns, 3), "linear")
-        patches = space_to_depth((rgb - _MEAN) / _DEVIATION, _PATCH)
-        x = dense(patches, self.width, name="embeddings.patch_embeddings.projection")
+        rgb = resize(rgb, (batch, _PATCH * rows, _PATCH * columns, 3))
+        x = space_to_depth((rgb - _MEAN) / _DEVIATION, _PATCH)
         (ys, blend_down), (xs, blend_across) = map(_tiling, (rows, columns), self.tile)
         x = x[:, ys][:, :, :, xs].swapaxes(2, 3)
+        down, across = (_bicubic(_TRAINED_GRID, size) for size in x.shape[3:5])
+        x = encode(x.reshape(-1, *x.shape[3:]), down, across).reshape(*x.shape[:-1], -1)
+        x = blend_down @ x.swapaxes(2, 3).reshape(batch, ys.size, -1)
+        return blend_across @ x.reshape(batch, rows, xs.size, -1)
 
+    @nn.compact
+    def encode(self, tiles: Array, down: Any, across: Any, size: Size = None) -> Array:
+        """The features of tiles of patches (N, rows, columns, C), of which `size` are real.
+
+        `down` (rows, 37) and `across` (columns, 37) resize the position embeddings to a tile.
+        """
+        x = dense(tiles, self.width, name="embeddings.patch_embeddings.projection")
         start = nn.initializers.normal(0.02)
         shape = 1, 1 + _TRAINED_GRID**2, self.width
         positions = self.param("embeddings.position_embeddings", start, shape)
         first = self.param("embeddings.cls_token", start, (1, 1, self.width)) + positions[:, :1]
         grid = positions[0, 1:].reshape(_TRAINED_GRID, _TRAINED_GRID, -1)
-        down, across = (_bicubic(_TRAINED_GRID, size) for size in x.shape[3:5])
         x += across @ jnp.tensordot(down, grid, 1)
-        tiles = x.shape[:-1]
-        x = x.reshape(math.prod(tiles[:3]), -1, self.width)
-        x = jnp.concatenate([first.repeat(len(x), 0), x], 1)
+        x = jnp.concatenate([first.repeat(len(x), 0), x.reshape(len(x), -1, self.width)], 1)
+        real = None
+        if size is not None:
+            real = jnp.append(True, masked(jnp.ones(tiles.shape[1:3], bool), size))
 
         normalise, outputs = nn.LayerNorm(name="layernorm"), []
         for layer in range(max(self.taps)):
-            x = _Block(self.heads, name=f"encoder.layer.{layer}")(x)
+            x = _Block(self.heads, name=f"encoder.layer.{layer}")(x, real)
             if layer + 1 in self.taps:
                 outputs.append(normalise(x[:, 1:]))
-        x = jnp.concatenate(outputs, -1).reshape(*tiles, -1).swapaxes(2, 3)
-        x = blend_down @ x.reshape(batch, ys.size, -1)
-        return blend_across @ x.reshape(batch, rows, xs.size, -1)
+        return jnp.concatenate(outputs, -1).reshape(*tiles.shape[:3], -1)
 
     @nn.nowrap
     def pretrained_parameters(self, source: str) -> Tree:

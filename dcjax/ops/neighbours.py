@@ -35,9 +35,9 @@ def _quadrant_maxima(four: Array) -> Array:
     return _mirrored(_running_max(_running_max(_mirrored(four), 3), 2))
 
 
-def divide(number: Array, divisor: int) -> tuple[Array, Array]:
+def divide(number: Array, divisor: Array | int) -> tuple[Array, Array]:
     """`divmod` for integers that are not negative, without the steps that negative ones need."""
-    quotient = lax.div(number, np.int32(divisor))
+    quotient = lax.div(number, jnp.int32(divisor))
     return quotient, number - quotient * divisor
 
 

@@ -47,10 +47,14 @@ def corners(x: Array) -> Array:
 
 
 @exported_as(lambda table, index: onnx_forms.gather(table.ravel(), index))
-def take(table: Array, index: Array) -> Array:
+def read(table: Array, index: Array) -> Array:
     """Reads a table of any shape at flat positions that are known to lie inside it."""
-    places = table.ravel().at[index]
-    return materialize(places.get(mode="promise_in_bounds", wrap_negative_indices=False))
+    return table.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def take(table: Array, index: Array) -> Array:
+    """`read` into memory, for values that are used more than once."""
+    return materialize(read(table, index))
 
 
 @exported_as(lambda planes, index: onnx_forms.gather(planes.reshape(len(planes), -1), index, 1))

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from dcjax.networks.surfaces.points import Points
 from dcjax.networks.surfaces.windows import inner, positions_near, window_positions
+from dcjax.ops.canvas import Size, masked
 from dcjax.ops.interpolation import blur, cell_means
 from dcjax.ops.neighbours import divide
 from dcjax.ops.onnx_forms import exported_as, gather
@@ -59,17 +60,19 @@ def _steps(planes: Array) -> Array:
     return materialize(jnp.stack([distance(planes, _previous(planes, axis)) for axis in (2, 3)]))
 
 
-def map_image(rgb: Array) -> ImageMaps:
+def map_image(rgb: Array, extent: Size = None) -> ImageMaps:
     """Prepares rgb (N, H, W, 3) in 0..1, once for all cells."""
     red, green, blue = materialize(jnp.log(materialize(jnp.moveaxis(rgb, -1, 0)) + 0.1))
     pixels = materialize(jnp.stack([(red + green + blue) / 3, red - green, blue - green]))
     blocks = materialize(cell_means(pixels, 2))
     cells = materialize(cell_means(blocks, 2))
     steps = _steps(cells)
-    contrast = materialize(reduce_planes(jnp.add, steps)).mean((1, 2), keepdims=True)
+    count = steps[0, 0].size if extent is None else extent[0] * extent[1]
+    contrast = materialize(masked(reduce_planes(jnp.add, steps), extent))
+    contrast = contrast.sum((1, 2), keepdims=True) / count
     gain = 1 / (contrast + 0.1)
     texture = cell_means(reduce_planes(jnp.add, _steps(blocks[:1])), 2)[None]
-    blurred = blur(jnp.concatenate([cells, texture, jnp.ones_like(texture)]), 1.3)
+    blurred = blur(masked(jnp.concatenate([cells, texture, jnp.ones_like(texture)]), extent), 1.3)
     colour, texture = jnp.split(gain * blurred[:4] / blurred[4:], [3])
     regions = jnp.concatenate([colour, jnp.log(texture + 0.1)])
     # An edge counts if it stands out from the texture around it.
@@ -96,7 +99,7 @@ class Appearance(NamedTuple):
     colours: Array
 
 
-def compare(maps: ImageMaps, cells: Array, points: Points) -> Appearance:
+def compare(maps: ImageMaps, cells: Array, points: Points, extent: Size) -> Appearance:
     """Compares each of these cells with its points, and with the image on the way to them."""
     width = maps.cells.shape[3]
     row, column = divide(cells, width)
@@ -131,8 +134,9 @@ def compare(maps: ImageMaps, cells: Array, points: Points) -> Appearance:
         reduce_planes(jnp.minimum, paths),
         reduce_planes(jnp.maximum, paths) / 2,
     ]
-    around = take_each(maps.cells, positions_near(cells, maps.cells.shape[1:], 1, _AROUND)) - here
-    pixels = take_each(maps.pixels, window_positions(cells, maps.pixels.shape[1:]))
+    beside = positions_near(cells, maps.cells.shape[1:], 1, _AROUND, extent)
+    around = take_each(maps.cells, beside) - here
+    pixels = take_each(maps.pixels, window_positions(cells, maps.pixels.shape[1:], extent))
     own = [around[0], reduce_planes(jnp.add, jnp.abs(around[1:])), inner(pixels[0]) - here[0]]
     own += [region[3], distance(region[:3], here)]
     cues = map_stacks(soften, [x[None] for x in pairs]), map_stacks(soften, own)

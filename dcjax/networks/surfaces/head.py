@@ -9,6 +9,7 @@ from dcjax.networks.surfaces.appearance import Appearance, ImageMaps, compare, s
 from dcjax.networks.surfaces.planes import fit_planes, read_planes
 from dcjax.networks.surfaces.points import POINTS, PointMaps, Points, choose_points, look_around
 from dcjax.networks.surfaces.windows import OFFSETS, PIXELS, inner, window_positions
+from dcjax.ops.canvas import Size
 from dcjax.ops.contraction import contract
 from dcjax.ops.neighbours import divide
 from dcjax.ops.platforms import materialize
@@ -119,14 +120,19 @@ class Head(nn.Module):
 
     @nn.compact
     def __call__(
-        self, maps: PointMaps, image: ImageMaps, features: Array | None, cells: Array
+        self,
+        maps: PointMaps,
+        image: ImageMaps,
+        features: Array | None,
+        cells: Array,
+        extent: Size = None,
     ) -> tuple[Array, Array, Array]:
         """Returns depth and its confidence's logit, (PIXELS, cells), and features (width, cells).
 
         Depth is in the unit of `maps`.
         """
-        points, spacing = choose_points(maps, cells), take(maps.spacing, cells)
-        looks = compare(image, cells, points)
+        points, spacing = choose_points(maps, cells, extent), take(maps.spacing, cells)
+        looks = compare(image, cells, points, extent)
         # Positions are in spacings, and inverse depth is relative to its mean near the cell.
         y, x = points.down / spacing, points.across / spacing
         squared = y * y + x * x
@@ -146,7 +152,7 @@ class Head(nn.Module):
         cues += [points.found - 1, 1 / points.repeats, _contrast(1 - points.hidden, 2.0)]
         state = Linear(self.point_width, name="points")(*(x[None] for x in cues), *looks.pairs)
         sizes = jnp.log(spacing) - 2, jnp.log(level), jnp.log(unevenness + 0.002) / 2 + 2
-        around = look_around(maps, cells)
+        around = look_around(maps, cells, extent)
         around = jnp.where(around > 0, 0.3 + _contrast(around - level, around + level), -0.1)
         own = [jnp.stack(sizes), _describe(base), around, *looks.own]
         context = Linear(self.width, 0.7, name="cell")(*own)
@@ -194,6 +200,6 @@ class Head(nn.Module):
         values = 1 + read_planes(planes, *(OFFSETS / spacing))
         values = jnp.clip(values, 0.6 * (1 + z.min(0)), 2 * (1 + z.max(0)))
         values *= jnp.exp(0.1 * freedom * _bounded(shift, 6.0))[:, None]
-        measured = take(maps.pixels, window_positions(cells, maps.pixels.shape)) / level
+        measured = take(maps.pixels, window_positions(cells, maps.pixels.shape, extent)) / level
         depth, logit, context = _Pixels(name="pixels")(context, values, weights, measured, looks)
         return depth / level, logit, context

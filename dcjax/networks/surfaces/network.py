@@ -15,13 +15,14 @@ from dcjax.networks.surfaces.appearance import ImageMaps, map_image
 from dcjax.networks.surfaces.head import Head
 from dcjax.networks.surfaces.points import PointMaps, map_points
 from dcjax.networks.surfaces.windows import CELL, blend_windows, take
+from dcjax.ops.canvas import Size
 from dcjax.ops.interpolation import blur
 from dcjax.ops.platforms import by_platform, materialize, plain_operations
 from dcjax.ops.resampling import pad_inputs
 
 _HALF_TRUSTED = 0.06  # The relative error at which the confidence's target is a half.
 NO_SURFACE = 1e4  # Metres. A label beyond this marks the sky, where no depth is right.
-_CELLS_AT_ONCE = {"cpu": 1024, "plain": 2**17}  # A CPU's stay in its cache.
+CELLS_AT_ONCE = {"cpu": 1024, "plain": 2**17}  # A CPU's stay in its cache.
 
 
 def relative_loss(depth: Array, logit: Array, truth: Array, weights: Array) -> dict[str, Array]:
@@ -62,11 +63,48 @@ class _Adapter(nn.Module):
     features: int
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array, count: Any = None) -> Array:
+        """x is (N, rows, columns, C). If only `count` of its patches are real, the rest are 0."""
         x = nn.Dense(2 * self.features, use_bias=False, name="reduce")(0.3 * jnp.float32(x))
-        x -= materialize(x).mean((1, 2), keepdims=True)
+        count = x.shape[1] * x.shape[2] if count is None else count
+        x -= materialize(x).sum((1, 2), keepdims=True) / count
         x += nn.Dense(2 * self.features, name="hidden")(nn.relu(x))
         return nn.Dense(self.features, name="out")(x)
+
+
+def prepare_points(sparse: Array) -> tuple[Array, PointMaps]:
+    """Returns each frame's typical depth (N,) in metres, and maps that are in that unit."""
+    measured = sparse > 0
+    safe = jnp.where(measured, sparse, 1)
+    scale = jnp.exp(masked_mean(jnp.log(safe), measured, (1, 2)))
+    return scale, map_points(materialize(jnp.where(measured, scale[:, None, None] / safe, 0)))
+
+
+def prepare_image(
+    rgb: Array, features: Array | None, extent: Size = None
+) -> tuple[ImageMaps, Array | None]:
+    """The maps of rgb (N, H, W, 3), and what counts of any features (N, H / 4, W / 4, C)."""
+    image = map_image(rgb, extent)
+    if features is None:
+        return image, None
+    # A flat image stands for none, and an encoder sees things in it that are not there.
+    return image, materialize(features * (image.contrast / (image.contrast + 0.002))[..., None])
+
+
+def doubt_of(logit: Array) -> Array:
+    """Minus the logarithm of the confidence. A CPU takes ten times as long over `softplus`."""
+    return jnp.log(1 + jnp.exp(jnp.minimum(-logit, 80)))
+
+
+def assemble(
+    scale: Array, depth: Array, doubt: Array, shape: tuple[int, ...], extent: Size, starts: Any
+) -> tuple[Array, Array]:
+    """Depth in metres and its confidence's logit, from windows as `blend_windows` takes them."""
+    depth, doubt = (blend_windows(x, shape, extent, starts) for x in (depth, doubt))
+    # No rig is aligned to the pixel, so the doubt at an edge reaches a little beyond it.
+    doubt = materialize(doubt)
+    doubt = 0.7 * doubt + 0.3 * blur(doubt, 2.5, reach=2) + 1e-6
+    return materialize(scale[:, None, None] * depth), -doubt - jnp.log(1 - jnp.exp(-doubt))
 
 
 class Surfaces(Network):
@@ -103,19 +141,13 @@ class Surfaces(Network):
         return lax.stop_gradient(self.encoder(rgb))
 
     def _prepare(self, rgb: Array, sparse: Array, encoded: Array | None) -> tuple[Array, Maps]:
-        """Returns each frame's typical depth (N,) in metres, and maps that are in that unit."""
-        measured = sparse > 0
-        safe = jnp.where(measured, sparse, 1)
-        scale = jnp.exp(masked_mean(jnp.log(safe), measured, (1, 2)))
-        points = map_points(materialize(jnp.where(measured, scale[:, None, None] / safe, 0)))
-        image, features = map_image(rgb), None
+        features = None
         if self.encoder is not None:
             features = self.adapter(self.encode(rgb) if encoded is None else encoded)
-            # A flat image stands for none, and an encoder sees things in it that are not there.
-            features *= (image.contrast / (image.contrast + 0.002))[..., None]
-            shape = *points.spacing.shape, self.feature_width
-            features = materialize(jax.image.resize(features, shape, "linear"))
-        return scale, (points, image, features)
+            shape = len(rgb), rgb.shape[1] // CELL, rgb.shape[2] // CELL, self.feature_width
+            features = jax.image.resize(features, shape, "linear")
+        scale, points = prepare_points(sparse)
+        return scale, (points, *prepare_image(rgb, features))
 
     def predict_cells(
         self, rgb: Array, sparse: Array, cells: Array, encoded: Array | None = None
@@ -145,14 +177,11 @@ class Surfaces(Network):
                 outputs = lax.map(predict, jnp.minimum(cells, count - 1))
                 return [x.swapaxes(0, 1).reshape(x.shape[1], -1)[:, :count] for x in outputs]
 
-            forms = {name: functools.partial(in_turns, n) for name, n in _CELLS_AT_ONCE.items()}
+            forms = {name: functools.partial(in_turns, n) for name, n in CELLS_AT_ONCE.items()}
             depth, logit, features = by_platform(variables, maps, **forms)
-        depth, doubt = (blend_windows(x, sparse.shape) for x in (depth, nn.softplus(-logit)))
-        # No rig is aligned to the pixel, so the doubt at an edge reaches a little beyond it.
-        doubt = 0.7 * doubt + 0.3 * blur(doubt, 2.5, reach=2) + 1e-6
-        logit = -doubt - jnp.log(1 - jnp.exp(-doubt))  # That of the confidence exp(-doubt).
+        depth, logit = assemble(scale, depth, doubt_of(logit), sparse.shape, None, None)
         features = features.T.reshape(len(sparse), -1, sparse.shape[2] // CELL, self.width)
-        return Prediction(scale[:, None, None] * depth, (), features, logit).cropped(height, width)
+        return Prediction(depth, (), features, logit).cropped(height, width)
 
     @nn.nowrap
     def frozen_parts(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from jax import Array
 
 from dcjax.networks.losses import masked_mean
 from dcjax.networks.surfaces.windows import positions_near
+from dcjax.ops.canvas import Size
 from dcjax.ops.interpolation import window_max
 from dcjax.ops.neighbours import closest_points, divide
 from dcjax.ops.onnx_forms import exported_as
@@ -107,9 +108,9 @@ def map_points(inverse: Array) -> PointMaps:
     return PointMaps(inverse, *map(materialize, maps))
 
 
-def look_around(maps: PointMaps, cells: Array) -> Array:
+def look_around(maps: PointMaps, cells: Array, extent: Size) -> Array:
     """The `extremes` of the 5x5 cells around each of these, (50, cells)."""
-    positions = positions_near(cells, maps.spacing.shape, 1, _AROUND)
+    positions = positions_near(cells, maps.spacing.shape, 1, _AROUND, extent)
     return take_each(maps.extremes, positions).reshape(-1, len(cells))
 
 
@@ -140,18 +141,17 @@ def _count_repeats(blocks: Array) -> Array:
     return materialize(total(jnp.float32(blocks == other) for other in blocks))
 
 
-def choose_points(maps: PointMaps, cells: Array) -> Points:
+def choose_points(maps: PointMaps, cells: Array, extent: Size = None) -> Points:
     """Takes the closest point in each quadrant of these cells, and the closest to each probe.
 
     The quadrants' points enclose the cell. The probes spread with the spacing, so they reach
     along scan lines and around holes, where the nearest neighbours would all lie side by side.
     """
-    _, height, width = maps.inverse.shape
-    row, column = divide(cells, width // 2)
-    top, row, column = divide(row, height // 2)[0] * height, 2 * row, 2 * column
-    down, across = jnp.int32(jnp.floor(take(maps.spacing, cells) * (_PROBES / 2))) + 1
-    probes = jnp.clip(row + down, top, top + (height - 1)) * width
-    probes += jnp.clip(column + across, 0, width - 1) + maps.inverse.size * _PREFERS_FRONT
+    width = maps.inverse.shape[2]
+    row, column = (2 * x for x in divide(cells, width // 2))
+    steps = jnp.int32(jnp.floor(take(maps.spacing, cells) * (_PROBES / 2))) + 1
+    probes = positions_near(cells, maps.inverse.shape, 2, steps, extent)
+    probes += maps.inverse.size * _PREFERS_FRONT
     quadrants = take_each(maps.quadrants, cells)
     blocks = jnp.concatenate([quadrants, take(maps.closest, probes)])
     found = blocks >= 0
