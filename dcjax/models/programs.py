@@ -51,7 +51,8 @@ class Program:
         with jax.default_matmul_precision("highest"):
             lowered = jax.jit(function).lower(*arguments)
         self.results = lowered.out_info
-        self._compiled = threads().submit(lowered.compile, {**compiler_options()})
+        options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, **compiler_options()}
+        self._compiled = threads().submit(lowered.compile, options)
 
     def __call__(self, *arguments: Any) -> Any:
         return jax.block_until_ready(self._compiled.result()(*arguments))

@@ -72,13 +72,13 @@ def _band(
         row, column = divide(band * count + number * step + jnp.arange(step), extent[1])
         cells = materialize(jnp.minimum(row, extent[0] - 1) * width + column)
         found: Any = network.apply(variables, method=lambda x: x.head(*maps, cells, extent))
-        new = materialize(found[0]), materialize(doubt_of(found[1]))
+        new = materialize(found[0]), materialize(doubt_of(materialize(found[1])))
         return jax.tree.map(
             lambda x, y: lax.dynamic_update_slice(x, y, (0, number * step)), windows, new
         )
 
-    empty = jnp.zeros((PIXELS, room + -room % step))
-    return lax.fori_loop(0, -(-count // step), turn, (empty, empty))
+    empty = lax.empty((PIXELS, room + -room % step), np.float32)
+    return lax.fori_loop(0, -(-count // step), turn, (empty, lax.empty(empty.shape, np.float32)))
 
 
 def _join(

@@ -75,20 +75,20 @@ class _Pixels(nn.Module):
         context += Linear(width, name="cues")(*cues, inner(_contrast(own - 1, own + 1)))
         context = nn.relu(context + Linear(width, 0.5, name="hidden")(nn.relu(context)))
 
-        gains = Linear(count + 6, 0.1, name="cell")(context)
+        gains = materialize(Linear(count + 6, 0.1, name="cell")(context))
         logits = Linear(count * PIXELS, 0.1, name="planes")(context).reshape(values.shape)
         logits += gains[6:, None] - (1 + gains[0]) * unlike[0] - (1 + gains[1]) * unlike[1]
-        shares = jnp.exp(_bounded(logits, 20.0))
+        shares = jnp.exp(materialize(_bounded(logits, 20.0)))
         depths, own = materialize(1 / values), 1 / own
         whole = reduce_planes(jnp.add, shares)
         depth = materialize(reduce_planes(jnp.add, shares * depths) / whole)
         # A measurement counts less the further it is from that blend: it may be seen through.
-        gap = jnp.log(jnp.abs(own - depth) / depth + 0.02) + 3
+        gap = materialize(jnp.log(jnp.abs(own - depth) / depth + 0.02) + 3)
         depth += measured * nn.sigmoid(gains[2] - (1 + gains[3]) * gap) * (own - depth)
         depth = materialize(depth)
 
         doubt = reduce_planes(jnp.add, shares * jnp.abs(depths - depth)) / (whole * depth)
-        doubt = jnp.log(lax.stop_gradient(doubt) + 0.01) + 3
+        doubt = materialize(jnp.log(lax.stop_gradient(doubt) + 0.01) + 3)
         trust = Linear(3, 0.1, name="trust")(context)
         logit = (
             1 + trust[0] + Linear(PIXELS, 0.1, name="pixel_trust")(context) + trust[1] * measured

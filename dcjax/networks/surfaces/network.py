@@ -22,7 +22,7 @@ from dcjax.ops.resampling import pad_inputs
 
 _HALF_TRUSTED = 0.06  # The relative error at which the confidence's target is a half.
 NO_SURFACE = 1e4  # Metres. A label beyond this marks the sky, where no depth is right.
-CELLS_AT_ONCE = {"cpu": 1024, "plain": 2**17}  # A CPU's stay in its cache.
+CELLS_AT_ONCE = {"cpu": 496, "plain": 2**17}  # A CPU's stay in its cache.
 
 
 def relative_loss(depth: Array, logit: Array, truth: Array, weights: Array) -> dict[str, Array]:
