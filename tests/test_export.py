@@ -130,10 +130,10 @@ def test_the_bundled_models_are_fit_to_deploy(name, half, openvino, tmp_path, ca
     graph = deployable(path)
     assert path.stat().st_size < (0.55 if half else 1) * weight_bytes(model) + 400_000
     if name == "bundled":
-        assert len(graph) < (1100 if half else 1050)
+        assert len(graph) < (1160 if half else 1100)
         weights = {x.size for x in jax.tree.leaves(model.variables)}
         constants = {math.prod(x.shape) for x in graph.initializers.values()}
-        assert max(constants - weights) <= 64 * 64  # The kernel that blends the windows.
+        assert max(constants - weights) <= 4 * max(size)  # Indices along one line.
     halved = {x.op_type for x in graph if x.inputs[0].dtype.name == "FLOAT16"}
     assert bool(halved) == half
     assert halved <= {"Cast", "Einsum", "Gemm", "MatMul", "Relu", "Reshape", "Transpose"}

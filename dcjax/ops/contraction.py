@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from dcjax.ops import onnx_forms
 from dcjax.ops.onnx_forms import exported_as
 from dcjax.ops.platforms import by_platform, materialize
 from dcjax.ops.resampling import total
@@ -34,7 +33,7 @@ def _backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array
 _contract.defvjp(lambda *both: (_contract(*both), both), _backward)
 
 
-@exported_as(onnx_forms.contract)
+@exported_as(_summed)
 def contract(first: Array, second: Array) -> Array:
     """Sums products over the middle axis: (I, K, P) and (J, K, P) give (I, J, P)."""
     return _contract(first, second)

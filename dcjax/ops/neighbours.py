@@ -12,6 +12,7 @@ from dcjax.ops.onnx_forms import exported_as
 from dcjax.ops.platforms import by_platform, materialize
 
 
+@exported_as(onnx_forms.running_max)
 def _running_max(x: Array, axis: int) -> Array:
     """The largest value so far along `axis`."""
 
@@ -29,7 +30,6 @@ def _mirrored(four: Array) -> Array:
     return jnp.stack([four[0], four[1, :, :, ::-1], four[2, :, ::-1], four[3, :, ::-1, ::-1]])
 
 
-@exported_as(onnx_forms.quadrant_maxima)
 def _quadrant_maxima(four: Array) -> Array:
     """For (4, N, H, W), the largest value between each pixel and each of the corners in turn."""
     return _mirrored(_running_max(_running_max(_mirrored(four), 3), 2))

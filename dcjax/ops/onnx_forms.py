@@ -6,6 +6,7 @@ marked with `exported_as` is therefore traced in a second form, which gives the 
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -53,8 +54,10 @@ def window_max(x: Array, rows: int, columns: int) -> Array:
 
 
 def convolve(x: Array, taps: np.ndarray) -> Array:
-    kernel, pads = np.float32(np.outer(taps, taps)), (len(taps) // 2,) * 4
-    return _on_planes("Conv", x, x.shape[-2:], np.asarray(kernel)[None, None], pads=pads)
+    for kernel in np.float32(taps[None]), np.float32(taps[:, None]):
+        pads = tuple(n // 2 for n in kernel.shape) * 2
+        x = _on_planes("Conv", x, x.shape[-2:], np.asarray(kernel)[None, None], pads=pads)
+    return x
 
 
 def cell_means(x: Array, cell: int) -> Array:
@@ -78,22 +81,10 @@ def gather(table: Array, index: Any, axis: int = 0) -> Array:
     return operator("Gather", shape, table, index, axis=axis)
 
 
-def contract(first: Array, second: Array) -> Array:
-    shape = len(first), len(second), max(first.shape[2], second.shape[2])
-    return operator("Einsum", shape, first, second, equation="ikp,jkp->ijp")
-
-
-def quadrant_maxima(four: Array) -> Array:
-    """Pools along whole lines. They lie across the channels, over which runtimes vectorise."""
-    x = jnp.float32(four).reshape(-1, *four.shape[2:], 1)
-    for directions in (1, -1), (1, -1, 1, -1):
-        x = x.swapaxes(1, 2)
-        length = x.shape[2]
-        pads = {1: (length - 1, 0, 0, 0), -1: (0, 0, length - 1, 0)}
-        x = jnp.concatenate(
-            [
-                operator("MaxPool", part.shape, part, kernel_shape=(length, 1), pads=pads[sign])
-                for part, sign in zip(jnp.split(x, len(directions)), directions, strict=True)
-            ]
-        )
-    return jnp.int32(x).reshape(four.shape)
+def running_max(x: Array, axis: int) -> Array:
+    """Reaches four times as far back in each step, by gathering whole lines."""
+    lines = jnp.moveaxis(x, axis, 0)
+    for power in range(math.ceil(math.log(len(lines), 4))):
+        earlier = np.arange(len(lines)) - 4**power * np.arange(4)[:, None]
+        lines = gather(lines, np.int32(earlier.clip(0))).max(0)
+    return jnp.moveaxis(lines, 0, axis)

@@ -13,7 +13,8 @@ from dcjax.ops.canvas import Size
 from dcjax.ops.contraction import contract
 from dcjax.ops.neighbours import divide
 from dcjax.ops.platforms import materialize
-from dcjax.ops.stacks import distance, reduce_planes, take
+from dcjax.ops.resampling import total
+from dcjax.ops.stacks import reduce_planes, take
 
 _DENSE_SPACING = 2.8  # Pixels: about that of `PointMaps` on KITTI's 64 lines.
 _FLAT = 0.003  # Points that are within this share of their depth of one plane count as on it.
@@ -69,8 +70,11 @@ class _Pixels(nn.Module):
         own = jnp.where(own > 0, own, 1)
         # How unlike each pixel is to the colour at a plane's points, and to that on the way there.
         colours = contract(looks.colours, weights)[:, :, None]
-        unlike = [distance(looks.pixels[:, None], x) for x in jnp.split(colours, 2)]
-        unlike = [materialize(soften(x)) for x in unlike]
+        # Plane by plane also in ONNX files, where `distance` would store the largest array of all.
+        unlike = [
+            materialize(soften(total(jnp.abs(a - b) for a, b in zip(looks.pixels, x, strict=True))))
+            for x in jnp.split(colours, 2)
+        ]
         cues = (inner(x).reshape(-1, own.shape[-1]) for x in (*unlike, measured))
         context += Linear(width, name="cues")(*cues, inner(_contrast(own - 1, own + 1)))
         context = nn.relu(context + Linear(width, 0.5, name="hidden")(nn.relu(context)))

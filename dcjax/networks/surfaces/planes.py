@@ -37,4 +37,5 @@ def fit_planes(weights: Array, y: Array, x: Array, z: Array, ridge: Array, prior
 
 def read_planes(planes: Array, y: Array, x: Array) -> Array:
     """The planes' values (planes, positions, cells) at positions (positions, cells)."""
-    return contract(planes, jnp.stack([jnp.ones_like(y), y, x], 1))
+    value, down, across = jnp.split(planes, 3, 1)
+    return materialize(value + down * y + across * x)

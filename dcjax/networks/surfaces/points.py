@@ -136,7 +136,13 @@ class Points(NamedTuple):
     repeats: Array
 
 
-@exported_as(lambda blocks: jnp.float32(blocks[:, None] == blocks).sum(0))
+def _count_by_arithmetic(blocks: Array) -> Array:
+    """ONNX runtimes compare and convert integers slowly, but fuse operations on floats."""
+    blocks = jnp.float32(blocks)
+    return jnp.maximum(1 - jnp.abs(blocks[:, None] - blocks), 0).sum(0)
+
+
+@exported_as(_count_by_arithmetic)
 def _count_repeats(blocks: Array) -> Array:
     return materialize(total(jnp.float32(blocks == other) for other in blocks))
 

@@ -13,10 +13,9 @@ from jax import Array
 
 from dcjax.ops.canvas import Size
 from dcjax.ops.neighbours import divide
-from dcjax.ops.onnx_forms import exported_as, gather, operator
+from dcjax.ops.onnx_forms import exported_as, gather
 from dcjax.ops.platforms import materialize
-from dcjax.ops.resampling import total
-from dcjax.ops.stacks import read
+from dcjax.ops.stacks import read, reduce_planes
 from dcjax.ops.stacks import take as take
 
 CELL = 4
@@ -58,38 +57,23 @@ def inner(windows: Array) -> Array:
     return square.reshape(*first, CELL**2, count)
 
 
-def _covering(length: int, count: Any) -> tuple[Array, Array, Array]:
+def _covering(length: int, count: Any) -> tuple[Any, Any, Any]:
     """Along one axis of `count` cells, the two windows that cover each of `length` pixels.
 
     Returns:
         Their cells, the pixel's place in each, and weights that sum to 1 (or to 0 beyond the last
         cell); each (2, length).
     """
-    pixel, which = jnp.arange(length), np.arange(2, dtype=np.int32)[:, None]
-    cell, place = divide(pixel + CELL // 2, CELL)
-    cell, place = cell - which, place + CELL * which
-    exists = (cell >= 0) & (cell < count) & (pixel < CELL * count)
-    weight = exists * (CELL - jnp.abs(place - (CELL - 0.5)))
-    return jnp.clip(cell, 0, count - 1), place, weight / jnp.maximum(weight[0] + weight[1], 1)
+    xp = np if isinstance(count, int) else jnp  # Constants, if the size is known.
+    cell, place = np.divmod(np.arange(length, dtype=np.int32) + CELL // 2, CELL)
+    cell, place = np.stack([cell, cell - 1]), np.stack([place, place + CELL])
+    exists = (cell >= 0) & (cell < count) & (np.arange(length) < CELL * count)
+    weight = exists * (CELL - np.abs(place - (CELL - 0.5), dtype=np.float32))
+    return xp.clip(cell, 0, count - 1), place, weight / xp.maximum(weight[0] + weight[1], 1)
 
 
-def _transposed_convolution(windows: Array, shape: tuple[int, ...], *_: Any) -> Array:
-    batch, height, width = shape
-    cells = windows.reshape(PIXELS, batch, height // CELL, width // CELL).swapaxes(0, 1)
-    kernel = np.diag(TENT[:, 0]).reshape(PIXELS, 1, 2 * CELL, 2 * CELL)
-    steps = {"strides": (CELL, CELL), "pads": (CELL // 2,) * 4}
-    summed = operator("ConvTranspose", (batch, 1, height, width), cells, kernel, **steps)[:, 0]
-    # Only the two outermost pixels lack a neighbouring cell, and with it some of their weight.
-    rows, columns = (
-        np.minimum(np.minimum(x, x[::-1]) + (CELL + 1) / 2, CELL, dtype="f4") / CELL
-        for x in (np.arange(height), np.arange(width))
-    )
-    return summed / rows[:, None] / columns
-
-
-@exported_as(_transposed_convolution)
 def blend_windows(
-    windows: Array, shape: tuple[int, ...], extent: Size = None, starts: Array | None = None
+    windows: Array, shape: tuple[int, ...], extent: Size = None, starts: Any = None
 ) -> Array:
     """The weighted mean (N, H, W) of all cells' windows (PIXELS, cells), and 0 beyond the frame.
 
@@ -98,11 +82,11 @@ def blend_windows(
     batch, height, width = shape
     counts = (height // CELL, width // CELL) if extent is None else extent
     if starts is None:
-        starts = counts[1] * jnp.arange(batch * height // CELL).reshape(batch, -1)
+        starts = counts[1] * np.arange(batch * height // CELL, dtype=np.int32).reshape(batch, -1)
     (rows, lower, down), (columns, right, across) = map(_covering, (height, width), counts)
-    rows = materialize(starts[:, rows] + lower * (2 * CELL * windows.shape[1]))
+    rows = materialize((starts[:, rows] + lower * (2 * CELL * windows.shape[1])).swapaxes(0, 1))
     columns, down, across = map(materialize, (columns + right * windows.shape[1], down, across))
-    return total(
-        down[i, :, None] * across[j] * read(windows, rows[:, i, :, None] + columns[j])
-        for i, j in np.ndindex(2, 2)
-    )
+    # Both are (windows down, windows across, N, H, W).
+    places = jnp.add(rows[:, None, ..., None], columns[:, None, None])
+    weights = jnp.multiply(down[:, None, None, :, None], across[:, None, None])
+    return reduce_planes(jnp.add, (weights * read(windows, places)).reshape(4, *shape))
