@@ -71,7 +71,7 @@ def run(command: str, folder: Path) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=100, help="in the folder called many")
+    parser.add_argument("--frames", type=int, default=50, help="in the folder called many")
     parser.add_argument("--only", nargs="+")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:

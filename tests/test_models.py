@@ -18,7 +18,7 @@ import dcjax
 from dcjax import InputError
 from dcjax.models.folder import save_model, variable_shapes
 from dcjax.models.model import TrainedModel
-from dcjax.networks import NETWORKS, DCPlugin, Network, Prediction
+from dcjax.networks import NETWORKS, Compact, DCPlugin, Network, Prediction
 from dcjax.networks.torch_weights import torch_name
 from dcjax.training.loop import begin
 from dcjax.workflows.train import build_job
@@ -56,6 +56,21 @@ def test_batches_bad_values_and_empty_frames(trained, model):
     assert same((depth[0], confidence[0]), tuple(model.complete(rgb, sparse)))
     assert not depth[1].any()
     assert not confidence[1].any()
+
+
+def test_frames_that_a_network_pads_to_one_size_share_a_program(compilations):
+    class Shifting(Compact):  # A subclass may do anything, so it gets no padding.
+        def __call__(self, rgb, sparse, *, train):
+            return Prediction(sparse * 0 + sparse.shape[2], (), rgb)
+
+    (_, rgb, sparse, *_), network = street(0), NETWORKS["compact_tiny"]
+    model = TrainedModel(network, None, random_variables(network))
+    model.complete(rgb, sparse)
+    compilations.clear()
+    depth = model.complete(rgb[:, :78], sparse[:, :78]).depth
+    assert depth.shape == (40, 78) and not compilations
+    model = TrainedModel(Shifting(), None, {"network": {}}).as_published()
+    assert (model.complete(rgb[:, :78], sparse[:, :78]).depth == 78).all()
 
 
 def test_threads_compile_a_new_size_once(compilations):

@@ -82,9 +82,12 @@ def once(build: Callable[..., Result]) -> Callable[..., Result]:
 
 
 def _side(length: int) -> int:
-    """The next of 8 steps to each doubling, so that separate processes mostly agree."""
-    step = max(32, 2 ** (length + _MARGIN).bit_length() // 16)
-    return -(-(length + _MARGIN) // step) * step
+    """A new canvas's side. There are 8 to each doubling, so separate processes mostly agree.
+
+    They lie just above the round numbers: those are common sizes, and bad strides for a cache.
+    """
+    step = max(32, 2 ** length.bit_length() // 16)
+    return -(-(length + _MARGIN - 32) // step) * step + 32
 
 
 def for_each_canvas(build: Callable[..., Result]) -> Callable[..., tuple[Shape, Result]]:

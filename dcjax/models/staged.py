@@ -45,7 +45,6 @@ from dcjax.ops.platforms import materialize
 from dcjax.ops.style import unit_rgb
 
 _INTEGER = jax.ShapeDtypeStruct((), np.int32)
-Windows = tuple[Array, Array]  # Depth and doubt, each (PIXELS, cells).
 
 
 def _points(sparse: Array) -> Any:
@@ -60,36 +59,34 @@ def _image(rgb: Array, features: Array | None, sparse: Array, size: Size) -> Any
 
 def _band(
     network: Surfaces, bands: int, variables: Tree, maps: Maps, size: Size, band: Array
-) -> Windows:
-    """The windows in one of equally high bands of the frame's cells. Padding takes no time."""
+) -> Array:
+    """Depth and doubt, (2, PIXELS, cells), in one of equally high bands of the frame's cells.
+
+    The cells follow each other without the canvas's padding, which so takes no time.
+    """
     _, height, width = maps[0].spacing.shape
     extent = in_cells(size, CELL)
     count = -(-extent[0] // bands) * extent[1]
     room = -(-height // bands) * width
     step = min(room, CELLS_AT_ONCE.get(jax.default_backend(), CELLS_AT_ONCE["plain"]))
 
-    def turn(number: Array, windows: Windows) -> Windows:
+    def turn(number: Array, windows: Array) -> Array:
         row, column = divide(band * count + number * step + jnp.arange(step), extent[1])
         cells = materialize(jnp.minimum(row, extent[0] - 1) * width + column)
         found: Any = network.apply(variables, method=lambda x: x.head(*maps, cells, extent))
-        new = materialize(found[0]), materialize(doubt_of(materialize(found[1])))
-        return jax.tree.map(
-            lambda x, y: lax.dynamic_update_slice(x, y, (0, number * step)), windows, new
-        )
+        new = materialize(jnp.stack([found[0], doubt_of(materialize(found[1]))]))
+        return lax.dynamic_update_slice(windows, new, (0, 0, number * step))
 
-    empty = lax.empty((PIXELS, room + -room % step), np.float32)
-    return lax.fori_loop(0, -(-count // step), turn, (empty, lax.empty(empty.shape, np.float32)))
+    return lax.fori_loop(0, -(-count // step), turn, jnp.zeros((2, PIXELS, room + -room % step)))
 
 
 def _join(
-    respectful: bool, bands: list[Windows], scale: Array, near: Array, sparse: Array, size: Size
+    respectful: bool, bands: list[Array], scale: Array, near: Array, sparse: Array, size: Size
 ) -> list[Array]:
     sparse, extent = sparse[None], in_cells(size, CELL)
-    depth, doubt = (
-        materialize(jnp.stack(x, 1)).reshape(PIXELS, -1) for x in zip(*bands, strict=True)
-    )
+    depth, doubt = (materialize(jnp.concatenate(x, 1)) for x in zip(*bands, strict=True))
     band, row = divide(jnp.arange(sparse.shape[1] // CELL), -(-extent[0] // len(bands)))
-    starts = band * bands[0][0].shape[1] + row * extent[1]
+    starts = band * bands[0].shape[2] + row * extent[1]
     depth, logit = assemble(scale, depth, doubt, sparse.shape, extent, starts[None])
     depth = jnp.maximum(depth, least_depth(sparse))
     return finish(sparse, depth, materialize(jax.nn.sigmoid(logit) * near), respectful, size)
@@ -110,11 +107,10 @@ def _compile(network: Surfaces, respectful: bool, key: Any, bands: int, canvas: 
     features = network.encoder and jax.ShapeDtypeStruct(shape, np.float32)
     points, image = Program(_points, sparse), Program(_image, rgb, features, sparse, SIZE)
     (scale, point_maps), (image_maps, near) = points.results, image.results
-    arguments = placeholders(key), (point_maps, *image_maps), SIZE, _INTEGER
-    band = Program(functools.partial(_band, network, bands), *arguments)
-    join = Program(
-        functools.partial(_join, respectful), [band.results] * bands, scale, near, sparse, SIZE
-    )
+    variables, maps = placeholders(key), (point_maps, *image_maps)
+    band = Program(functools.partial(_band, network, bands), variables, maps, SIZE, _INTEGER)
+    windows = [band.results.update(sharding=jax.tree.leaves(variables)[0].sharding)] * bands
+    join = Program(functools.partial(_join, respectful), windows, scale, near, sparse, SIZE)
     return _Stages(points, image, band, join)
 
 
@@ -170,13 +166,13 @@ def complete_in_stages(
     """Depth and confidence on a canvas, for uint8 rgb (H, W, 3) and clean sparse (H, W) metres."""
     bands, size, pool = cores(), np.array(sparse.shape, np.int32), threads()
     canvas, stages = _compile(network, respectful, layout(variables), bands, size=sparse.shape)
-    sparse = on_canvas(sparse, canvas)
-    points = pool.submit(stages.points, sparse)
+    padded = jax.device_put(on_canvas(sparse, canvas))
+    points = pool.submit(stages.points, padded)
     rgb = on_canvas(rgb, tuple(size + -size % CELL), "edge")
     features = network.encoder and _features(network, variables, rgb, canvas)
-    image, near = stages.image(on_canvas(rgb, canvas), features, sparse, size)
+    image, near = stages.image(on_canvas(rgb, canvas), features, padded, size)
     scale, point_maps = points.result()
     predict = functools.partial(stages.band, variables, (point_maps, *image), size)
     windows = [*pool.map(predict, np.arange(bands, dtype=np.int32))]
     del points, point_maps, image, features, predict  # Most of a large frame's memory.
-    return stages.join(windows, scale, near, sparse, size)
+    return stages.join(windows, scale, near, padded, size)

@@ -70,14 +70,6 @@ class Network(nn.Module):
         return {}
 
     @nn.nowrap
-    def size_multiple(self) -> int:
-        """What the network first pads its inputs to, with `pad_inputs`, if it does.
-
-        A model compiles once for all frames that this makes equal in size.
-        """
-        return 1
-
-    @nn.nowrap
     def frame_scale(self, sparse: Array) -> Array | float:
         """The factor that scales a frame's points (N, H, W) at inference, and is then undone."""
         return 1.0

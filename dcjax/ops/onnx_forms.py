@@ -54,9 +54,9 @@ def window_max(x: Array, rows: int, columns: int) -> Array:
 
 
 def convolve(x: Array, taps: np.ndarray) -> Array:
-    for kernel in np.float32(taps[None]), np.float32(taps[:, None]):
-        pads = tuple(n // 2 for n in kernel.shape) * 2
-        x = _on_planes("Conv", x, x.shape[-2:], np.asarray(kernel)[None, None], pads=pads)
+    for shape in (1, len(taps)), (len(taps), 1):
+        kernel, pads = taps.astype("f4").reshape(1, 1, *shape), (shape[0] // 2, shape[1] // 2) * 2
+        x = _on_planes("Conv", x, x.shape[-2:], kernel, pads=pads)
     return x
 
 
