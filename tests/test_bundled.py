@@ -7,7 +7,7 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from helpers import ROOT, make_rig
+from helpers import ROOT, STORED, make_rig
 
 import dcjax
 from dcjax.config import load_config
@@ -74,6 +74,17 @@ def test_a_frame_a_few_pixels_larger_compiles_nothing(name, room, compilations):
     compilations.clear()
     model.complete(*(np.pad(x, [(0, 8), (3, 4), (0, 0)][: x.ndim]) for x in room[:2]))
     assert not compilations
+
+
+def test_padding_to_a_canvas_does_not_change_the_result(model):
+    """The stored values are every fifth from the bottom right, computed at the true size."""
+    rng, (row, column) = np.random.default_rng(0), np.indices((225, 301))
+    truth = 3 + np.sin(row / 30) + (column > 150)
+    rgb = np.uint8(40 * truth[..., None] + rng.integers(30, size=(*row.shape, 3)))
+    sparse = np.float32(truth * (rng.random(row.shape) < 0.01) * (column < 270))
+    sparse[-2:, :3] = 3  # Dense only because the frame ends there.
+    found = np.array(model.complete(rgb, sparse))[:, ::-5, ::-5]
+    np.testing.assert_allclose(found, np.load(STORED / "bundled.npy"), atol=1e-3)
 
 
 @pytest.mark.parametrize("factor", [0.1, 30])

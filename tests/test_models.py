@@ -58,17 +58,21 @@ def test_batches_bad_values_and_empty_frames(trained, model):
     assert not confidence[1].any()
 
 
-def test_frames_that_a_network_pads_to_one_size_share_a_program(compilations):
+def test_frames_that_a_network_pads_to_one_size_share_a_program(monkeypatch):
+    def echo(variables, rgb, sparse, *_):
+        return sparse, sparse
+
     class Shifting(Compact):  # A subclass may do anything, so it gets no padding.
         def __call__(self, rgb, sparse, *, train):
             return Prediction(sparse * 0 + sparse.shape[2], (), rgb)
 
-    (_, rgb, sparse, *_), network = street(0), NETWORKS["compact_tiny"]
-    model = TrainedModel(network, None, random_variables(network))
-    model.complete(rgb, sparse)
-    compilations.clear()
-    depth = model.complete(rgb[:, :78], sparse[:, :78]).depth
-    assert depth.shape == (40, 78) and not compilations
+    model = TrainedModel(Compact((8, 8)), None, {})
+    (_, rgb, sparse, *_), calls = street(0), []
+    with monkeypatch.context() as patch:
+        patch.setattr("dcjax.models.model._compile_whole", lambda *key: calls.append(key) or echo)
+        for width in 80, 78:
+            assert model.complete(rgb[:, :width], sparse[:, :width]).depth.shape == (40, width)
+    assert calls[0] == calls[1]
     model = TrainedModel(Shifting(), None, {"network": {}}).as_published()
     assert (model.complete(rgb[:, :78], sparse[:, :78]).depth == 78).all()
 

@@ -144,6 +144,7 @@ def write_encoder(folder, seed):
     return variables
 
 
+@pytest.mark.slow
 def test_stages_on_a_canvas_equal_the_network_at_the_true_size(tmp_path, rng, monkeypatch):
     monkeypatch.setattr("dcjax.models.staged.cores", lambda: 3)
     monkeypatch.setitem(CELLS_AT_ONCE, "cpu", 32)
