@@ -73,7 +73,7 @@ _RULES: dict[str, Rule] = {
     "*.mounts": (_are_mounts, "like ((0.1, 0.3, -0.2),), within 1.5 m of the camera"),
     "*optimizer.name": one_of(OPTIMIZERS),
     "*optimizer.schedule": one_of(SCHEDULES),
-    **dict.fromkeys(["data.jitter", "*.fraction", "*.drop"], SHARE),
+    **dict.fromkeys(["data.jitter", "stage1.withhold", "*.fraction", "*.drop"], SHARE),
     **dict.fromkeys(
         ["beta", "plugin.width", "plugin.heads", "plugin.layers", "*.simulator.focal"], POSITIVE
     ),

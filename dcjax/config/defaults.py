@@ -140,6 +140,7 @@ def base_config() -> ConfigDict:
             "epochs": 20.0,  # Passes over the source. A stage with no epochs or steps is skipped.
             "steps": 0,  # If above 0, replaces `epochs`.
             "optimizer": optimizer_settings("adam", 1e-3, "cosine"),
+            "withhold": 0.0,  # The share of each example's points that this stage never sees.
             **fields("stage1"),
         },
         "stage2": {

@@ -35,6 +35,7 @@ class Augmentation:
         jitter: Scales brightness, contrast and saturation by up to this share, either way.
         centred: Whether crops are the middle of those rows, rather than anywhere in them.
         follow_points: Whether to narrow those rows to the ones in which the frame has points.
+        withhold: The share of an example's points that is dropped.
         encode: Gives a labelled example's "features", from its frame with the example's image.
     """
 
@@ -47,6 +48,7 @@ class Augmentation:
     jitter: float = 0.0
     centred: bool = False
     follow_points: bool = False
+    withhold: float = 0.0
     encode: Callable[[Frame], np.ndarray] | None = None
 
 
@@ -86,8 +88,13 @@ def _warp(
     return warped
 
 
-def make_example(frame: Frame, rng: Rng, augmentation: Augmentation, labelled: bool) -> Arrays:
-    """Crops and augments a frame's arrays alike. The label is included only with `labelled`."""
+def make_example(
+    frame: Frame, rng: Rng, augmentation: Augmentation, labelled: bool, for_teacher: bool = False
+) -> Arrays:
+    """Crops and augments a frame's arrays alike. The label is included only with `labelled`.
+
+    With `for_teacher`, an example whose colours are jittered also has its "clean_rgb".
+    """
     (height, width), crop = frame.sparse.shape, augmentation.crop
     if height < crop[0] or width < crop[1]:
         raise InputError(
@@ -108,7 +115,10 @@ def make_example(frame: Frame, rng: Rng, augmentation: Augmentation, labelled: b
         arrays = _warp(arrays, (left + (columns - 1) / 2, top + (rows - 1) / 2), angle, scale, crop)
     else:
         arrays = {name: x[top : top + rows, left : left + columns] for name, x in arrays.items()}
+    if augmentation.withhold:
+        arrays["sparse"] = arrays["sparse"] * (rng.random(crop) >= augmentation.withhold)
     if augmentation.jitter:
+        arrays |= {"clean_rgb": arrays["rgb"]} if for_teacher else {}
         factors = 1 + augmentation.jitter * rng.uniform(-1, 1, 3).astype(np.float32)
         rgb = adjust_colours(arrays["rgb"] / np.float32(255), *factors)
         arrays["rgb"] = np.rint(255 * rgb).astype(np.uint8)
@@ -149,7 +159,10 @@ def batches(
         if domain == "source" and augmentation.sparsifier:
             frames = frames.random_map(augmentation.sparsifier)
         crop = functools.partial(
-            make_example, augmentation=augmentation, labelled=domain in labelled
+            make_example,
+            augmentation=augmentation,
+            labelled=domain in labelled,
+            for_teacher=domain == "target",
         )
         return frames.random_map(crop)
 

@@ -39,6 +39,7 @@ class Setting(NamedTuple):
 
 # w1, w2 and w3 of DCPlugin's Eq. 22, which the other adapting methods use for their own terms.
 SUPERVISED_WEIGHT, POINTS_WEIGHT, PSEUDO_WEIGHT = Setting(2.0), Setting(2.0), Setting(1.0)
+MOMENTUM = Setting(0.999, SHARE)  # t in its Eq. 21.
 
 
 def optimizer_settings(name: str, learning_rate: float, schedule: str, decay: float = 0.0) -> dict:
@@ -63,6 +64,8 @@ class Needs(NamedTuple):
         plugin: It reads or trains the plugin, so the config must have one.
         trains_plugin: It trains the plugin, which therefore need not come from an initial model.
         teacher: It learns from the model that it starts from, which must have been trained.
+        averages: It keeps a moving average of the student as `state.teacher`, which the run then
+            scores and stores too.
         rounds: If above 0, it runs this many times, each time with a new student, and counts its
             epochs over the target. Only a second stage can have rounds.
         student: The network of those students, or its name; "" for `config.network`.
@@ -75,6 +78,7 @@ class Needs(NamedTuple):
     plugin: bool = False
     trains_plugin: bool = False
     teacher: bool = False
+    averages: bool = False
     rounds: int = 0
     student: str | Network = ""
     features: bool = False

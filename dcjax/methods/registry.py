@@ -16,5 +16,6 @@ METHODS: dict[str, dict[str, Method]] = {
         "self_training": self_training.METHOD,
         "synthproj": synthproj.METHOD,
         "supervised": supervised.CONTROL,
+        "averaged": supervised.AVERAGED,
     },
 }

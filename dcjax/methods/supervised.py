@@ -2,11 +2,13 @@
 
 import dataclasses
 
+import jax
+import jax.numpy as jnp
 import optax
 from jax import Array
 
 from dcjax.methods import stage
-from dcjax.methods.method import Method
+from dcjax.methods.method import MOMENTUM, Method, Needs
 from dcjax.methods.source_task import SourceTask
 from dcjax.methods.stage import Batch, Metrics, State
 from dcjax.networks.base import Tree
@@ -47,5 +49,35 @@ class Supervised:
         return stage.gradient_step(objective, state, self.optimizers, self.task.rematerialise)
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Averaged(Supervised):
+    """Also keeps a moving average of the student, with the decay `momentum` (DCPlugin, Eq. 21).
+
+    Averaging lowers the error by itself, so a fair control for Stage II needs it too.
+    """
+
+    momentum: float = 0.999
+
+    def init(self, state: State, key: Array) -> State:
+        # A copy, because a step may donate the student's buffers.
+        state = state.replace(teacher=jax.tree.map(jnp.copy, state.student), discriminator=None)
+        return super().init(state, key)
+
+    def average(self, state: State) -> State:
+        return state.replace(teacher=stage.ema(state.teacher, state.student, self.momentum))
+
+    def step(self, state: State, batch: Batch, key: Array) -> tuple[State, Metrics]:
+        state, metrics = super().step(state, batch, key)
+        return self.average(state), metrics
+
+
 METHOD = Method(build=lambda context: Supervised(task=context.task, optimizer=context.optimizer))
 CONTROL = dataclasses.replace(METHOD, title="source-only control")
+AVERAGED = Method(
+    title=CONTROL.title,
+    settings={"momentum": MOMENTUM},
+    needs=Needs(averages=True),
+    build=lambda context, momentum: Averaged(
+        task=context.task, optimizer=context.optimizer, momentum=momentum
+    ),
+)

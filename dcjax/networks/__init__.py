@@ -9,6 +9,7 @@ from dcjax.networks.published.msg_chn import MsgChn
 from dcjax.networks.published.nlspn import Nlspn
 from dcjax.networks.small.cascade import Cascade
 from dcjax.networks.small.compact import Compact
+from dcjax.networks.small.regression import Regression
 from dcjax.networks.small.spread import Spread
 from dcjax.networks.surfaces.network import Surfaces
 from dcjax.ops.convolution import Conv
@@ -17,6 +18,7 @@ from dcjax.ops.convolution import Conv
 NETWORKS: dict[str, Network] = {
     "compact": Compact(),
     "compact_tiny": Compact((8, 8)),
+    "regression": Regression(),
     "spread": Spread(),
     "cascade": Cascade(),
     "cascade_sim": Cascade(usual_depth=13.5, contrast=0.25),
@@ -44,6 +46,7 @@ __all__ = [
     "Network",
     "Nlspn",
     "Prediction",
+    "Regression",
     "Spread",
     "Surfaces",
 ]

@@ -44,8 +44,11 @@ class Start(NamedTuple):
 class Phase(NamedTuple):
     """A stage, its length, and what it is called in files (`name`) and in tables (`title`).
 
-    `fresh` says that the stage begins with a new student, and `features` that its batches hold
-    the features of the network's frozen encoder.
+    Attributes:
+        fresh: Whether the stage begins with a new student.
+        features: Whether its batches hold the features of the network's frozen encoder.
+        averages: Whether its teacher is a moving average of its student.
+        withhold: The share of the points that its batches lack.
     """
 
     name: str
@@ -54,6 +57,14 @@ class Phase(NamedTuple):
     steps: int
     fresh: bool = False
     features: bool = False
+    averages: bool = False
+    withhold: float = 0.0
+
+    @property
+    def models(self) -> dict[str, str]:
+        """The titles of the models that the phase leaves, by their names. The student's is last."""
+        teacher = {f"{self.name}_teacher": f"Teacher of {self.title}"} if self.averages else {}
+        return teacher | {self.name: f"After {self.title}"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -108,9 +119,9 @@ class Job:
 
     @property
     def ends(self) -> dict[str, int]:
-        """The last step of each phase, by its name."""
+        """The last step of each phase, by the names of its models."""
         totals = itertools.accumulate(phase.steps for phase in self.phases)
-        return {phase.name: total for phase, total in zip(self.phases, totals, strict=True)}
+        return {name: n for x, n in zip(self.phases, totals, strict=True) for name in x.models}
 
     def score(self, predict: Predictor) -> dict[str, Scores]:
         """Scores a model or a baseline on each of `scored`."""
@@ -133,7 +144,7 @@ class Job:
         """This process's share of every step's batch, with only the domains that `phase` reads."""
         sources = {domain: self.sources[domain] for domain in phase.stage.domains}
         size, rows = self.batch_size, own_rows(self.batch_size)
-        cut = self.augmentation
+        cut = dataclasses.replace(self.augmentation, withhold=phase.withhold)
         cut = cut if phase.features else dataclasses.replace(cut, encode=None)
         endless = batches(sources, cut, size, self.seed, self.labelled, rows)
         return endless[self.start.step :]

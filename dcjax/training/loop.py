@@ -72,8 +72,8 @@ class Loop:
         self._compiled: dict[int, Any] = {}  # By the stage's id, as rounds may share their stage.
         self.scores: dict[str, dict[str, Scores]] = {}  # The newest of each stage that ran here.
 
-    def run(self) -> TrainedModel:
-        """Trains what is left, and returns the final model."""
+    def run(self) -> dict[str, TrainedModel]:
+        """Trains what is left, and returns the last phase's models by their names."""
         job, done = self._job, self._checkpoints.newest
         state: Any = None
         stop = 0
@@ -96,20 +96,25 @@ class Loop:
                 state = self._checkpoints.restore(state, replicated(self._mesh))
             if done < stop:
                 state = self._train(phase, state, stop)
-        return self._model(job.phases[-1], state)
+        return self._models(job.phases[-1], state)
 
-    def _model(self, phase: Phase, state: State) -> TrainedModel:
+    def _models(self, phase: Phase, state: State) -> dict[str, TrainedModel]:
         job, task, step = self._job, phase.stage.task, int(state.step)
-        variables = {"network": state.student} | ({"plugin": state.plugin} if job.plugin else {})
         origin = {
             "run": self._workdir.resolve().name,
-            "stage": phase.name,
             "step": job.start.step + step,
             "epoch": task.epoch(step - self._student_began),
         }
-        # A copy on one device: the next step donates the state's own buffers.
-        variables = jax.device_put(jax.tree.map(np.array, variables))
-        return TrainedModel(task.network, job.plugin, variables, origin)
+        models = {}
+        for name in phase.models:
+            variables = {"network": state.student if name == phase.name else state.teacher}
+            variables |= {"plugin": state.plugin} if job.plugin else {}
+            # A copy on one device: the next step donates the state's own buffers.
+            variables = jax.device_put(jax.tree.map(np.array, variables))
+            models[name] = TrainedModel(
+                task.network, job.plugin, variables, origin | {"stage": name}
+            )
+        return models
 
     def _evaluate(self, stage: str, step: int, model: TrainedModel) -> None:
         self.scores[stage] = self._job.score(model.predict)
@@ -167,9 +172,10 @@ class Loop:
                     self._log_losses(phase, step, window)
                     window = []
                 if score and (step == stop or not leaving):
-                    self._evaluate(phase.name, step, self._model(phase, state))
-                if step == stop and is_first():
-                    save_model(self._model(phase, state), self._workdir / "stages" / phase.name)
+                    for name, model in self._models(phase, state).items():
+                        self._evaluate(name, step, model)
+                        if step == stop and is_first():
+                            save_model(model, self._workdir / "stages" / name)
                 # The checkpoint comes last: it says that everything up to its step is on disk.
                 if save or leaving:
                     self._checkpoints.save(state)

@@ -35,7 +35,9 @@ class Run(NamedTuple):
     verdict: str
 
 
-def conclude(job: Job, workdir: Path, scored: Table, last: TrainedModel) -> tuple[Run, Table]:
+def conclude(
+    job: Job, workdir: Path, scored: Table, last: Mapping[str, TrainedModel]
+) -> tuple[Run, Table]:
     """Completes the rows that this process has `scored`, and selects a model.
 
     Stages that an earlier process finished are scored again rather than read from the log, as a
@@ -43,12 +45,12 @@ def conclude(job: Job, workdir: Path, scored: Table, last: TrainedModel) -> tupl
     """
     titles = {job.baseline: BASELINES[job.baseline].title}
     titles |= {INITIAL: "Initial model"} if job.start.is_model or job.start.is_lost else {}
-    titles |= {phase.name: f"After {phase.title}" for phase in job.phases}
-    networks = {phase.name: phase.stage.task.network for phase in job.phases}
+    titles |= {name: title for phase in job.phases for name, title in phase.models.items()}
+    networks = {name: phase.stage.task.network for phase in job.phases for name in phase.models}
 
     def model_of(stage: str) -> TrainedModel | None:
-        if stage == job.phases[-1].name:
-            return last
+        if stage in last:
+            return last[stage]
         if stage == INITIAL:
             return None if job.start.is_lost else job.initial_model()
         for folder in workdir / "stages" / stage, workdir / "model":  # Either may be deleted.
@@ -71,7 +73,7 @@ def conclude(job: Job, workdir: Path, scored: Table, last: TrainedModel) -> tupl
     )
     best, verdict = choose_stage(proxy, titles) if proxy else (job.phases[-1].name, "")
     results, proxy = ({titles[stage]: x for stage, x in rows.items()} for rows in (results, proxy))
-    return Run(model_of(best) or last, results, proxy, verdict), table
+    return Run(model_of(best) or last[job.phases[-1].name], results, proxy, verdict), table
 
 
 def comparable(job: Job, records: Sequence[Record], table: Table) -> list[Record]:

@@ -78,7 +78,9 @@ def build_phases(
         title, mark = method.title or titles[name], " (oracle: target labels)" * needs.target_labels
         if not needs.rounds:
             again = " again" * any(phase.title == title + mark for phase in phases)
-            phases.append(Phase(name, title + again + mark, stage, steps, features=needs.features))
+            phase = Phase(name, title + again + mark, stage, steps, features=needs.features)
+            withhold = config.stage1.withhold if name == "stage1" else 0.0
+            phases.append(phase._replace(averages=needs.averages, withhold=withhold))
         for number in range(1, needs.rounds + 1):
             phases.append(Phase(f"round{number}", f"{title} {number}{mark}", stage, steps, True))
             if context.teacher != task.network:  # Otherwise the rounds share one compiled step.

@@ -11,12 +11,14 @@ from dcjax.methods.dcplugin.confidence import (
     TEACHER_SETTINGS,
     WithTeacher,
     has_points,
+    teacher_inputs,
     teacher_needs,
     usable_pseudo_labels,
 )
 from dcjax.methods.fslnkd.noise import withhold_points
-from dcjax.methods.method import SHARE, Method, Setting, one_of
+from dcjax.methods.method import MOMENTUM, Method, Setting, one_of
 from dcjax.methods.stage import Batch, Metrics, State
+from dcjax.methods.supervised import Averaged
 from dcjax.networks.base import Tree
 from dcjax.networks.losses import absolute, masked_mean
 from dcjax.networks.refinement import predict_twice
@@ -24,7 +26,7 @@ from dcjax.ops.style import jitter_colours, transfer_style, unit_rgb
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class CoTraining(WithTeacher):
+class CoTraining(WithTeacher, Averaged):
     """Stage II. A batch has a labelled "source" and an unlabelled "target" of the same shape.
 
     Student and teacher share the task's network. Equation numbers are those of DCPlugin's paper,
@@ -34,7 +36,6 @@ class CoTraining(WithTeacher):
     Attributes:
         refinement: How the teacher's second input differs: mirrored and in the source's style,
             mirrored and with colour jitter, or only in the source's style (Table 7).
-        momentum: The decay of the teacher's moving average, t in Eq. 21.
         supervised_weight: The weight of the source's loss, w1 in Eq. 22.
         points_weight: The weight of the loss at the target's points, w2 in Eq. 22.
         pseudo_weight: The weight of the loss against pseudo-labels, w3 in Eq. 22.
@@ -45,21 +46,15 @@ class CoTraining(WithTeacher):
     """
 
     refinement: str = "flip_style"
-    momentum: float = 0.999
     supervised_weight: float = 2.0
     points_weight: float = 2.0
     pseudo_weight: float = 1.0
     withhold: float = 0.0
     tolerance: float = 0.0
 
-    def init(self, state: State, key: Array) -> State:
-        # A copy, because a step may donate the student's buffers.
-        state = state.replace(teacher=jax.tree.map(jnp.copy, state.student), discriminator=None)
-        return super().init(state, key)
-
     def pseudo_labels(self, state: State, batch: Batch, key: Array) -> tuple[Array, Array]:
         """The teacher's depth for the target's frames, and its confidence; both (N, H, W)."""
-        rgb, sparse = unit_rgb(batch["target"]["rgb"]), batch["target"]["sparse"]
+        rgb, sparse = teacher_inputs(batch)
 
         def teacher(rgb: Array, sparse: Array) -> Array:
             return self.task.network.bind(state.teacher)(rgb, sparse, train=False).depth
@@ -89,7 +84,9 @@ class CoTraining(WithTeacher):
     def step(self, state: State, batch: Batch, key: Array) -> tuple[State, Metrics]:
         teacher_key, points_key, student_key = jax.random.split(key, 3)
         points = batch["target"]["sparse"]
-        pseudo, confidence = self.pseudo_labels(state, batch, teacher_key)
+        pseudo = confidence = jnp.zeros_like(points)
+        if self.pseudo_weight or self.tolerance:
+            pseudo, confidence = self.pseudo_labels(state, batch, teacher_key)
         shown, scored = self.split_points(points, pseudo, points_key)
         sound = usable_pseudo_labels(pseudo, shown) & jnp.isfinite(confidence)
         pseudo, confidence = jnp.where(sound, pseudo, 0), jnp.where(sound, confidence, 0)
@@ -114,17 +111,17 @@ class CoTraining(WithTeacher):
             return total, metrics, statistics
 
         new, terms = stage.gradient_step(objective, state, self.optimizers, self.task.rematerialise)
-        return new.replace(teacher=stage.ema(new.teacher, new.student, self.momentum)), terms
+        return self.average(new), terms
 
 
 METHOD = Method(
     settings=TEACHER_SETTINGS
     | {
         "refinement": Setting("flip_style", one_of(("flip_style", "flip_jitter", "style"))),
-        "momentum": Setting(0.999, SHARE),
+        "momentum": MOMENTUM,
         "tolerance": Setting(0.0),
     },
-    needs=teacher_needs,
+    needs=lambda settings, plugin: teacher_needs(settings, plugin)._replace(averages=True),
     build=lambda context, **settings: CoTraining(
         task=context.task,
         plugin=context.plugin,

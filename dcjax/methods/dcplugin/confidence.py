@@ -17,7 +17,7 @@ from dcjax.methods.method import (
     Setting,
     one_of,
 )
-from dcjax.methods.stage import Batch, State
+from dcjax.methods.stage import Batch, Inputs, State
 from dcjax.methods.supervised import Supervised
 from dcjax.networks import DCPlugin
 from dcjax.networks.refinement import error_confidence, refine_confidence
@@ -43,6 +43,12 @@ def teacher_needs(settings: Mapping[str, Any], plugin: DCPlugin | None) -> Needs
         target_labels=settings["confidence"] == "oracle",
         plugin=settings["confidence"] == "plugin" and settings["plugin_weight"] > 0,
     )
+
+
+def teacher_inputs(batch: Batch) -> Inputs:
+    """The target's images without the student's colour jitter, and its points (FSLNKD, 3.1)."""
+    target = batch["target"]
+    return unit_rgb(target.get("clean_rgb", target["rgb"])), target["sparse"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -75,7 +81,7 @@ class WithTeacher(Supervised):
         coarse = jnp.zeros_like(depth)
         if self.plugin and self.plugin_weight:
             plugin = self.plugin.bind(state.plugin)
-            coarse = jax.nn.sigmoid(plugin(unit_rgb(target["rgb"]), target["sparse"], depth)[0])
+            coarse = jax.nn.sigmoid(plugin(*teacher_inputs(batch), depth)[0])
         return refine_confidence(coarse, depth, second, self.plugin_weight, self.beta)
 
 

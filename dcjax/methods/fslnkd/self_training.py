@@ -12,6 +12,7 @@ from dcjax.methods.dcplugin.confidence import (
     TEACHER_SETTINGS,
     WithTeacher,
     has_points,
+    teacher_inputs,
     teacher_needs,
     usable_pseudo_labels,
 )
@@ -76,7 +77,7 @@ class SelfTraining(WithTeacher):
 
     def teach(self, state: State, batch: Batch, key: Array) -> tuple[Array, Array]:
         """The teacher's depth (N, H, W), 0 where dropped, and its features (FSLNKD, Eq. 2)."""
-        rgb, sparse = unit_rgb(batch["target"]["rgb"]), batch["target"]["sparse"]
+        rgb, sparse = teacher_inputs(batch)
 
         def teacher(rgb: Array, sparse: Array) -> tuple[Array, Array]:
             prediction = self.teacher.bind(state.teacher)(rgb, sparse, train=False)
