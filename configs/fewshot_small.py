@@ -16,9 +16,9 @@ def get_config() -> ConfigDict:
     config = base_config()
     config.update(network="spread", style=False, yardstick="linear", evaluate_every=0)
     config.plugin.kind = "none"
-    config.data.update(batch_size=2, crop=(128, 192), rows=0, rotation=5.0, jitter=0.4, threads=1)
+    config.data.update(batch_size=2, crop=(128, 176), rows=0, rotation=5.0, jitter=0.4, threads=1)
     # Shrunk like this, a frame with half of its points withheld is as dense as one that is scored.
-    config.data.zoom = 0.65, 0.9
+    config.data.zoom = 0.6, 0.83
     config.data.few_shot.fraction = 0.1
     for role, frames in (("source", 28), ("eval", 10)):
         config.data[role].encoding = "mm"
@@ -29,7 +29,7 @@ def get_config() -> ConfigDict:
         )
     config.data.target.encoding = "mm"
 
-    config.stage1.update(epochs=0, steps=300)
+    config.stage1.update(epochs=0, steps=300, withhold=0.5)
     config.stage2.update(method="self_training", epochs=0, steps=1600, confidence="uniform")
     config.stage2.update(withhold=0.5, mirror=True, plugin_weight=0.0, blur=0.0)
     config.stage2.update(supervised_weight=0.3, pseudo_weight=1.0, points_weight=1.0)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from dcjax.io.images import read_image as read_image
     from dcjax.io.points import read_points as read_points
     from dcjax.models.folder import load as load
+    from dcjax.workflows.compare import compare as compare
     from dcjax.workflows.complete import complete_files as complete_files
     from dcjax.workflows.complete_bag import complete_bag as complete_bag
     from dcjax.workflows.export import export as export
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from dcjax.workflows.pack import pack as pack
     from dcjax.workflows.project import project_bag as project_bag
     from dcjax.workflows.project import project_folder as project_folder
+    from dcjax.workflows.seeds import train_seeds as train_seeds
     from dcjax.workflows.train import train as train
 
 _HOMES = {
@@ -41,6 +43,7 @@ _HOMES = {
     "Frame": "data.source",
     "Source": "data.source",
     "InputError": "errors",
+    "compare": "workflows.compare",
     "complete_bag": "workflows.complete_bag",
     "complete_files": "workflows.complete",
     "depth_metrics": "evaluation.metrics",
@@ -56,6 +59,7 @@ _HOMES = {
     "read_image": "io.images",
     "read_points": "io.points",
     "train": "workflows.train",
+    "train_seeds": "workflows.seeds",
     "write_depth": "io.depth",
 }
 __all__ = [*_HOMES, "config", "methods", "networks"]

@@ -1,64 +1,49 @@
-"""FSLNKD at CPU scale: fewshot_small against its baselines and ablations, over several seeds.
+"""FSLNKD at the scale of a CPU: the paper's recipe and ours, against supervised controls.
 
-python experiments/few_shot.py --train NYU_TRAIN --test NYU_TEST [--workdir DIR] [--seeds 0 1 2]
+python experiments/few_shot.py --train NYU_TRAIN --test NYU_TEST [--network NAME] [--seeds 0 1 2]
 
-A seed decides the weights, the batches and which frames keep their labels. Each ablation is one
-shortened round. Run it again to resume.
+Every row trains at the density that it is scored at: the rows that withhold half of the points
+shrink their examples to make up for it, and the others zoom by as wide a range around 1.
 """
 
-from pathlib import Path
-from typing import Any
+import argparse
 
 from ml_collections import ConfigDict
-from study import Results, parser, run_study
+from study import Variants, changed, parser, run_study
 
 import dcjax
 
-_PAPER = {"withhold": 0.0, "mirror": False, "supervised_weight": 1.0, "blur": 1.5}
-_PAPER |= {"distillation_weight": 1.0}
-_SHORT = 600  # Steps of an ablation's round.
-# Folder, title, and what differs from the config's `stage2`.
-ROUNDS: dict[str, tuple[str, dict[str, Any]]] = {
-    "paper": ("The paper's recipe", _PAPER),
-    "no_noise": ("The paper's, no noise", _PAPER | {"blur": 0.0, "depth_noise": 0.0}),
-    "blur": ("The paper's, blur alone", _PAPER | {"depth_noise": 0.0}),
-    "depth_noise": ("The paper's, depth noise alone", _PAPER | {"blur": 0.0}),
-    "no_distillation": ("The paper's, no distillation", _PAPER | {"distillation_weight": 0.0}),
-    "ours": ("Ours", {}),
-    "no_pseudo": ("Ours, no pseudo-labels", {"pseudo_weight": 0.0, "distillation_weight": 0.0}),
-    "confidence": ("Ours, pseudo-labels by confidence", {"confidence": "plugin"}),
-}
-# Supervised training, on as many steps and examples as one student has.
-BASELINES = {
-    "equal_steps": ("Supervised, equal steps", {}),
-    "all_labels": ("Supervised, all labels", {"data.few_shot.fraction": 1.0}),
+_TEACHER_STEPS, _STEPS, _BATCH = 300, 600, 3
+_ALL_POINTS = {"data.zoom": (0.85, 1.18), "stage1.withhold": 0.0, "stage2.withhold": 0.0}
+# As many steps and examples as a student has, on labels alone.
+_SUPERVISED = {"stage1.steps": _STEPS, "stage2.steps": 0, "data.batch_size": 2 * _BATCH}
+_PLAIN = _ALL_POINTS | {"stage2.mirror": False, "stage2.supervised_weight": 1.0}
+_PAPER = _PLAIN | {"stage2.blur": 1.5, "stage2.distillation_weight": 1.0}
+VARIANTS: Variants = {
+    "few_labels": _SUPERVISED | _ALL_POINTS,
+    "few_labels_withheld": _SUPERVISED,
+    "plain": _PLAIN | {"stage2.depth_noise": 0.0, "stage2.distillation_weight": 0.0},
+    "paper": _PAPER,
+    "paper_strong_noise": _PAPER | {"stage2.depth_noise": 0.3, "stage2.noise_share": 0.3},
+    "withheld_alone": {"stage2.pseudo_weight": 0.0, "stage2.distillation_weight": 0.0},
+    "ours": {},
+    "all_labels": _SUPERVISED | _ALL_POINTS | {"data.few_shot.fraction": 1.0},
 }
 
 
-def make_config(options: Any, seed: int, variant: str) -> ConfigDict:
+def make_configs(options: argparse.Namespace) -> dict[str, ConfigDict]:
     config = dcjax.config.load_config("fewshot_small")
-    config.seed = config.data.few_shot.seed = seed
+    config.update(network=options.network, precision="float32")
+    config.data.update(crop=(96, 128), batch_size=_BATCH)
     config.data.source.root, config.data.eval.root = options.train, options.test
-    if variant in BASELINES:
-        config.stage1.steps, config.stage2.steps = config.stage2.steps, 0
-        config.data.batch_size *= 2
-        config.update_from_flattened_dict(BASELINES[variant][1])
-    elif variant in ROUNDS:
-        config.stage2.update(ROUNDS[variant][1], rounds=1, steps=_SHORT)
-    return config
-
-
-def run_seed(options: Any, seed: int, folder: Path) -> Results:
-    results = dcjax.train(make_config(options, seed, ""), folder / "main").results
-    for name in options.variants:
-        title, _ = (BASELINES | ROUNDS)[name]
-        run = dcjax.train(make_config(options, seed, name), folder / name)
-        *_, results[title] = run.results.values()
-    return results
+    config.stage1.steps, config.stage2.steps, config.stage2.rounds = _TEACHER_STEPS, _STEPS, 1
+    return {name: changed(config, VARIANTS[name]) for name in options.variants}
 
 
 if __name__ == "__main__":
-    flags = parser(__doc__, "runs/few_shot", [*BASELINES, *ROUNDS])
+    flags = parser(__doc__, "runs/few_shot", list(VARIANTS))
     flags.add_argument("--train", required=True, help="dense frames: .h5, or rgb/ and depth/ in mm")
     flags.add_argument("--test", required=True, help="the same, to score on")
-    run_study(flags.parse_args(), run_seed)
+    flags.add_argument("--network", default="regression")
+    options = flags.parse_args()
+    run_study(options, make_configs(options))

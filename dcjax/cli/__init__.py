@@ -4,14 +4,27 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from dcjax.cli import complete, evaluate, export, import_torch, inspect, pack, project, ros, train
+from dcjax.cli import (
+    compare,
+    complete,
+    evaluate,
+    export,
+    import_torch,
+    inspect,
+    pack,
+    project,
+    ros,
+    train,
+)
 from dcjax.errors import InputError
+
+_COMMANDS = project, inspect, pack, train, compare, complete, ros, evaluate, export, import_torch
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="dcjax", description="Depth completion in JAX.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (project, inspect, pack, train, complete, ros, evaluate, export, import_torch):
+    for command in _COMMANDS:
         command.register(commands)
     options, rest = parser.parse_known_args(arguments)
     if rest and "settings" not in options:

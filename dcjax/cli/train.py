@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from dcjax.cli.compare import print_comparison
 from dcjax.cli.options import changed_config
 from dcjax.errors import InputError
 
@@ -20,6 +21,13 @@ def register(commands: Any) -> None:
     parser.add_argument("name", nargs="?", help="a built-in config's name, or a config file")
     parser.add_argument("--config", help="another way to give the config")
     parser.add_argument("--workdir", help="the run's folder (default: runs/<config name>)")
+    parser.add_argument(
+        "--seeds",
+        nargs="+",
+        type=int,
+        metavar="SEED",
+        help="run once for each of these seeds, in WORKDIR/seed0 and so on, and print their mean",
+    )
     hosts = parser.add_argument_group("several hosts, each of which runs the same command")
     hosts.add_argument("--coordinator", help="the first host's HOST:PORT, or auto on Slurm or TPUs")
     hosts.add_argument("--processes", type=int, help="the number of processes in all")
@@ -38,8 +46,10 @@ def _join(options: argparse.Namespace) -> None:
 
 def run(options: argparse.Namespace) -> None:
     name = options.name or options.config
-    if (options.name and options.config) or not (name or options.workdir):
+    if (options.name and options.config) or not (name or (options.workdir and not options.seeds)):
         raise InputError("name one config, such as quickstart or --config=configs/quickstart.py")
+    if options.seeds and any(x.startswith("--config.seed=") for x in options.settings):
+        raise InputError("--seeds sets config.seed for each run; leave out --config.seed")
     from dcjax.runtime import prepare_process
 
     prepare_process()
@@ -56,14 +66,24 @@ def run(options: argparse.Namespace) -> None:
 
     from dcjax.evaluation import tables
     from dcjax.training.hosts import failing_at_once, is_first
+    from dcjax.workflows.compare import compare
+    from dcjax.workflows.seeds import train_seeds
     from dcjax.workflows.train import run_config
 
     try:
         with failing_at_once():
-            finished = run_config(config, folder, is_stored=not name)
+            if options.seeds:
+                *_, finished = train_seeds(config, folder, options.seeds).values()
+            else:
+                finished = run_config(config, folder, is_stored=not name)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("Run the same command again to resume.") from None
     if not is_first():
+        return
+    if options.seeds:
+        if finished.results or finished.proxy:
+            print_comparison(compare([folder / f"seed{seed}" for seed in options.seeds]))
+        print(f"Runs: {workdir}/seed*")
         return
     if finished.results:
         tables.print_results(finished.results)

@@ -16,9 +16,9 @@ from dcjax.methods import METHODS, Method
 from dcjax.models.folder import FORMAT_VERSION, describe
 
 # Data and weights may move, as a run compares their content and not their paths.
-_PLACES = "*root", "initial_model", "imagenet", "pretrained", *(f"data.{r}.frames" for r in ROLES)
+PLACES = "*root", "initial_model", "imagenet", "pretrained", *(f"data.{r}.frames" for r in ROLES)
 _RESOURCES = "data.threads", "data.cache_gb", "precision", "rematerialise"
-_FREE = *_PLACES, *_RESOURCES, "data.accept_changes", "*_every", "max_bad_steps"
+_FREE = *PLACES, *_RESOURCES, "data.accept_changes", "*_every", "max_bad_steps"
 
 
 def as_json(config: ConfigDict, version: int = FORMAT_VERSION) -> dict[str, Any]:
@@ -41,7 +41,7 @@ def as_json(config: ConfigDict, version: int = FORMAT_VERSION) -> dict[str, Any]
 def identity(config: ConfigDict, version: int = FORMAT_VERSION) -> dict[str, Any]:
     """What decides a run's weights, by the names that a refusal to resume shows."""
     settings, objects = flatten(as_json(config, version)), flatten(config)
-    ignored = *_FREE, *(f"{name}.class" for name in _PLACES), *unread(config, settings)
+    ignored = *_FREE, *(f"{name}.class" for name in PLACES), *unread(config, settings)
     found = {
         f"config.{name}": value
         for name, value in settings.items()

@@ -96,6 +96,15 @@ def _from_dense(depth: np.ndarray, rng: Rng) -> np.ndarray:
     return sparse
 
 
+def kitti_bands(sparse: np.ndarray, intrinsics: np.ndarray, offset: float = 0.0) -> np.ndarray:
+    """Numbers the points of (H, W), in reading order, by the line of 64 that each is closest to."""
+    rows, columns = np.divmod(np.flatnonzero(sparse > 0), sparse.shape[1])
+    depths, ((focal, _, middle), (_, _, horizon), _) = sparse[rows, columns], intrinsics
+    right, up = (columns - middle) * depths / focal, (horizon - rows) * depths / focal
+    slope = (up - _BEAM_ORIGIN[0]) / np.hypot(right, depths - _BEAM_ORIGIN[1])
+    return np.floor(np.degrees(np.arctan(slope)) / _BAND + offset)
+
+
 def _from_scan(frame: Frame, rng: Rng) -> np.ndarray:
     """The frame's own scan, with stray returns and often with only some of its lines."""
     if frame.intrinsics is None:
@@ -109,10 +118,7 @@ def _from_scan(frame: Frame, rng: Rng) -> np.ndarray:
         near = sparse[rows[index] : rows[index] + 2, columns[index] :][:, : rng.integers(1, 14)]
         np.minimum(near, depths[index] * rng.uniform(0.15, 0.8), out=near)
 
-    (focal, _, middle), (_, _, horizon), _ = frame.intrinsics
-    right, up = (columns - middle) * depths / focal, (horizon - rows) * depths / focal
-    slope = (up - _BEAM_ORIGIN[0]) / np.hypot(right, depths - _BEAM_ORIGIN[1])
-    band = np.floor(np.degrees(np.arctan(slope)) / _BAND + 8 * rng.random())
+    band = kitti_bands(frame.sparse, frame.intrinsics, 8 * rng.random())
     every = rng.choice([1, 1, 1, 1, 2, 4, 8]) if len(rows) > 0.03 * sparse.size else 1
     sparse[rows, columns] *= band % every == 0
     return sparse

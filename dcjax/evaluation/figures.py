@@ -14,7 +14,8 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from dcjax.data.source import Frame
 from dcjax.evaluation.sparsification import REMOVED, Curves
 
-Curve = tuple[Any, Any]  # x and y.
+# By title and label, x and y. Each y is a number, or a list of one for each seed.
+Panels = Mapping[str, Mapping[str, tuple[Any, Any]]]
 
 
 def _render(figure: Figure, kind: str) -> bytes:
@@ -23,7 +24,8 @@ def _render(figure: Figure, kind: str) -> bytes:
     return buffer.getvalue()
 
 
-def curves(panels: Mapping[str, Mapping[str, Curve]], x_label: str = "step") -> bytes:
+@matplotlib.rc_context({"text.parse_math": False})  # Labels may be the names of users' folders.
+def curves(panels: Panels, x_label: str = "step") -> bytes:
     """An SVG with one panel per title, and in it one line per label."""
     columns = min(len(panels), 3)
     rows = -(-len(panels) // columns)
@@ -32,10 +34,13 @@ def curves(panels: Mapping[str, Mapping[str, Curve]], x_label: str = "step") -> 
     for number, (title, lines) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, number, title=title, xlabel=x_label)
         for label, (x, y) in lines.items():
-            marker = "o" if len(x) < 20 else None
-            axes.plot(x, y, label=label, color=f"C{labels.index(label)}", marker=marker, ms=3)
+            low, mean, high = ([f(values) for values in y] for f in (np.min, np.mean, np.max))
+            style, colour = divmod(labels.index(label), 10)
+            marker, dashes = "o" if len(x) < 20 else None, ("-", "--", ":")[style % 3]
+            axes.plot(x, mean, color=f"C{colour}", linestyle=dashes, marker=marker, ms=3)
+            axes.fill_between(x, low, high, color=f"C{colour}", alpha=0.2)
         axes.grid(alpha=0.3)
-        axes.legend(fontsize="small")
+        axes.legend(axes.lines, lines, fontsize="small" if len(lines) < 7 else "xx-small")
     return _render(figure, "svg")
 
 

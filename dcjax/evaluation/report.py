@@ -1,4 +1,4 @@
-"""A run's `report.html`, which is self-contained and runs no script."""
+"""The pages of a run and of a comparison of runs, which are self-contained and run no script."""
 
 import base64
 import json
@@ -30,6 +30,18 @@ h3 { overflow-wrap: anywhere }
 
 def _image(content: bytes, kind: str, text: str) -> str:
     return f'<img alt="{text}" src="data:image/{kind};base64,{base64.b64encode(content).decode()}">'
+
+
+def _chart(panels: figures.Panels) -> str:
+    return _image(figures.curves(panels), "svg+xml", "Scores and losses by step") if panels else ""
+
+
+def _page(title: str, parts: Iterable[str]) -> str:
+    head = (
+        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>',
+        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
+    )
+    return "\n".join([*head, f"<h1>{escape(title)}</h1>", *parts, "</html>\n"])
 
 
 def _table(rows: list[list[str]]) -> str:
@@ -74,7 +86,7 @@ def _curves(
         if record["kind"] == "train":
             for key in sorted(record.keys() - {"step", "stage", "kind", "skipped"}):
                 add(key, record["stage"], record["step"], record[key])
-    return _image(figures.curves(panels), "svg+xml", "Scores and losses by step") if panels else ""
+    return _chart(panels)
 
 
 def report(
@@ -99,9 +111,6 @@ def report(
         verdict: What the proxy scores say about the adaptation.
     """
     parts = [
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>',
-        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
-        f"<h1>dcjax run: {escape(title)}</h1>",
         _scores(results) if results else "<p>No labelled frames were given.</p>",
         _proxy(proxy, verdict) if proxy else "",
         f"<h2>Curves</h2>{_curves(records, {'eval': results, 'proxy': proxy})}",
@@ -112,4 +121,16 @@ def report(
         parts.append(f"<h3>{escape(frame.name)}</h3>{picture}")
     text = escape(json.dumps(details, indent=2))
     parts.append(f"<details><summary>Settings and versions</summary><pre>{text}</pre></details>")
-    return "\n".join([*parts, "</html>\n"])
+    return _page(f"dcjax run: {title}", parts)
+
+
+def comparison_page(
+    scores: list[list[str]], settings: list[list[str]], caption: str, panels: figures.Panels
+) -> str:
+    """The tables and curves of several runs as HTML."""
+    parts = [
+        f"{_table(scores)}<p>{escape(caption)}</p>",
+        f"<h2>Settings that differ</h2>{_table(settings)}" if settings else "",
+        f"<h2>Curves</h2>{_chart(panels)}<p>Lines are means over seeds, and bands their range.</p>",
+    ]
+    return _page("dcjax runs compared", parts)

@@ -16,6 +16,7 @@ from dcjax.models.baselines import BASELINES
 from dcjax.training.hosts import is_first
 
 Record = dict[str, Any]
+_FILE = "metrics.jsonl"
 
 
 class _Board:
@@ -43,6 +44,17 @@ class _Board:
             self._file.close()
 
 
+def read_records(workdir: Path) -> list[Record]:
+    """The lines of a run's log, of which there are none if the file is missing."""
+    path = workdir / _FILE
+    # What follows the last newline is empty, or a line cut off by a crash.
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    try:
+        return [{"step": int(record["step"])} | record for record in map(json.loads, lines)]
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: a line is damaged ({error})") from error
+
+
 class Log:
     """Lines of {"step", "stage", "kind", ...}, where kind is "train", "eval" or "proxy".
 
@@ -50,19 +62,14 @@ class Log:
     """
 
     def __init__(self, workdir: Path, resume_step: int) -> None:
-        self._path = workdir / "metrics.jsonl"
-        # What follows the last newline is empty, or a line cut off by a crash.
-        lines = (
-            self._path.read_bytes().split(b"\n")[:-1] if resume_step and self._path.exists() else []
-        )
-        try:
-            lines = [line for line in lines if json.loads(line)["step"] <= resume_step]
-        except (ValueError, KeyError) as error:
-            raise InputError(f"{self._path}: a line is damaged ({error})") from error
-        self.records: list[Record] = [json.loads(line) for line in lines]
+        self._path = workdir / _FILE
+        earlier = read_records(workdir) if resume_step else []
+        self.records = [record for record in earlier if record["step"] <= resume_step]
         self._board = _Board(workdir / "tensorboard", resume_step) if is_first() else None
         if self._board:
-            write_atomically(self._path, b"".join(line + b"\n" for line in lines))
+            write_atomically(
+                self._path, "".join(f"{json.dumps(x)}\n" for x in self.records).encode()
+            )
 
     def write(self, step: int, stage: str, kind: str, values: dict[str, float]) -> None:
         self.records.append({"step": step, "stage": stage, "kind": kind, **values})

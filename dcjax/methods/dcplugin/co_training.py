@@ -21,7 +21,7 @@ from dcjax.methods.stage import Batch, Metrics, State
 from dcjax.methods.supervised import Averaged
 from dcjax.networks.base import Tree
 from dcjax.networks.losses import absolute, masked_mean
-from dcjax.networks.refinement import predict_twice
+from dcjax.networks.refinement import error_confidence, predict_twice
 from dcjax.ops.style import jitter_colours, transfer_style, unit_rgb
 
 
@@ -30,7 +30,7 @@ class CoTraining(WithTeacher, Averaged):
     """Stage II. A batch has a labelled "source" and an unlabelled "target" of the same shape.
 
     Student and teacher share the task's network. Equation numbers are those of DCPlugin's paper,
-    and so are the defaults. `withhold` and `tolerance` are ours: as published, Eq. 23 rewards
+    and so are the defaults. The last three settings are ours: as published, Eq. 23 rewards
     copying the input, see-through points included, and Eq. 24 starts at zero.
 
     Attributes:
@@ -43,6 +43,8 @@ class CoTraining(WithTeacher, Averaged):
             teacher. If above 0, Eq. 23 is scored on these points alone.
         tolerance: If above 0, Eq. 23 leaves out points further than this share of their depth
             from the teacher's prediction.
+        doubt_points: Whether a point counts less in Eq. 23 the more the teacher contradicts it
+            and the more confident it is there.
     """
 
     refinement: str = "flip_style"
@@ -51,6 +53,7 @@ class CoTraining(WithTeacher, Averaged):
     pseudo_weight: float = 1.0
     withhold: float = 0.0
     tolerance: float = 0.0
+    doubt_points: bool = False
 
     def pseudo_labels(self, state: State, batch: Batch, key: Array) -> tuple[Array, Array]:
         """The teacher's depth for the target's frames, and its confidence; both (N, H, W)."""
@@ -85,12 +88,13 @@ class CoTraining(WithTeacher, Averaged):
         teacher_key, points_key, student_key = jax.random.split(key, 3)
         points = batch["target"]["sparse"]
         pseudo = confidence = jnp.zeros_like(points)
-        if self.pseudo_weight or self.tolerance:
+        if self.pseudo_weight or self.tolerance or self.doubt_points:
             pseudo, confidence = self.pseudo_labels(state, batch, teacher_key)
         shown, scored = self.split_points(points, pseudo, points_key)
         sound = usable_pseudo_labels(pseudo, shown) & jnp.isfinite(confidence)
         pseudo, confidence = jnp.where(sound, pseudo, 0), jnp.where(sound, confidence, 0)
         scored &= has_points(shown)
+        trust = 1 - self.doubt_points * confidence * (1 - error_confidence(pseudo, points, self.beta))
         inputs = self.task.inputs(batch), (unit_rgb(batch["target"]["rgb"]), shown)
 
         def objective(student: Tree) -> tuple[Array, Metrics, Tree]:
@@ -99,7 +103,7 @@ class CoTraining(WithTeacher, Averaged):
             )
             losses = {
                 "supervised": self.task.loss(on_source, batch["source"]["depth"], state.step),
-                "points": masked_mean(absolute(on_target.depth - points), scored),  # Eq. 23
+                "points": masked_mean(trust * absolute(on_target.depth - points), scored),  # Eq. 23
                 "pseudo": jnp.mean(confidence * absolute(on_target.depth - pseudo)),  # Eq. 24
             }
             total = (  # Eq. 22
@@ -120,6 +124,7 @@ METHOD = Method(
         "refinement": Setting("flip_style", one_of(("flip_style", "flip_jitter", "style"))),
         "momentum": MOMENTUM,
         "tolerance": Setting(0.0),
+        "doubt_points": Setting(False),
     },
     needs=lambda settings, plugin: teacher_needs(settings, plugin)._replace(averages=True),
     build=lambda context, **settings: CoTraining(

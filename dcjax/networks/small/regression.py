@@ -23,7 +23,7 @@ _LARGEST_LOG_RATIO = 3.0  # Keeps the depth of an untrained network finite.
 
 
 class Regression(Network):
-    """A U-Net with BatchNorm. `widths` are its channels at 1/2 of the resolution, 1/4, and so on."""
+    """A U-Net with BatchNorm. `widths` are its channels at 1/2 of the resolution, 1/4, etc."""
 
     widths: tuple[int, ...] = (32, 32, 48, 64)
 
