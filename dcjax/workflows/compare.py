@@ -1,6 +1,7 @@
 """Reads finished runs, groups those that differ only in their seed, and compares the groups."""
 
 import fnmatch
+import itertools
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -98,6 +99,20 @@ def _score_stages(run: Path, frames: Source, network: Network | None) -> dict[st
     return {model.origin["stage"]: evaluate(model.predict, frames).scores for model in models}
 
 
+def _check_frames(scored_on: dict[Path, tuple[Mapping[str, Any], str]]) -> None:
+    """Refuses runs whose scores are of different frames, given their settings and fingerprints."""
+    for run, other in itertools.combinations(reversed(scored_on), 2):
+        (config, frames), (theirs, wanted) = scored_on[run], scored_on[other]
+        # A few-shot run leaves its labelled frames out of the score, and its seed picks those.
+        root, seed = "data.eval.root", "data.few_shot.seed"
+        by_seed = config[root] == theirs[root] and config.get(seed) != theirs.get(seed)
+        if frames != wanted and not (by_seed and (run / "split.json").exists()):
+            raise InputError(
+                f"{run}: was scored on other frames than {other}; score all runs on the same "
+                "frames with --data"
+            )
+
+
 def _names(folders: list[list[Path]]) -> list[str]:
     """A short name for each group of runs, without the folders that all have in common."""
     homes = [[*dict.fromkeys(_without_seed(run.resolve()) for run in runs)] for runs in folders]
@@ -145,29 +160,26 @@ def compare(
         first_row = {baseline.title: evaluate(baseline.predict, frames).scores}
         stored = {run: first_row | _score_stages(run, frames, network) for run in folders}
 
-    groups: list[tuple[Group, list[Path], set[str]]] = []
-    for run in folders:
+    groups: list[tuple[Group, list[Path]]] = []
+    scored_on: dict[Path, tuple[Mapping[str, Any], str]] = {}
+    for run, config in configs.items():
         if not stored[run]:
             kind = "proxy scores" if proxy else "scores by labels"
             raise InputError(f"{run}: has no {kind}; score all runs on labelled frames with --data")
-        record, seed = read_versioned_json(run / RUN_RECORD, FORMAT_VERSION), configs[run]["seed"]
-        settings = _settings(record["identity"], configs[run])
+        record, seed = read_versioned_json(run / RUN_RECORD, FORMAT_VERSION), config["seed"]
+        if not data:
+            scored_on[run] = config, record["frames"]["target" if proxy else "eval"]
+        settings = _settings(record["identity"], config)
         alike = (x for x in groups if x[0].settings == settings and seed not in x[0].scores)
         if not (found := next(alike, None)):
-            groups.append(found := (Group(settings, {}, {}), [], set()))
-        group, members, scored_on = found
+            groups.append(found := (Group(settings, {}, {}), []))
+        group, members = found
         group.scores[seed], group.records[seed] = stored[run], read_records(run)
         members.append(run)
-        scored_on.add("" if data else record["frames"]["target" if proxy else "eval"])
-    for _, members, scored_on in groups:
-        if not scored_on & groups[0][2]:
-            raise InputError(
-                f"{members[0]}: was scored on other frames than {folders[0]}; score all runs on "
-                "the same frames with --data"
-            )
+    _check_frames(scored_on)
 
-    names = _names([members for _, members, _ in groups])
-    named = {name: group for name, (group, _, _) in zip(names, groups, strict=True)}
+    names = _names([members for _, members in groups])
+    named = {name: group for name, (group, _) in zip(names, groups, strict=True)}
     *_, (model, scores) = stored[folders[0]].items()
     caption = (
         f"Mean ± standard deviation over seeds, on {scores['frames']:.0f} frames. Changes are from "

@@ -94,7 +94,9 @@ class CoTraining(WithTeacher, Averaged):
         sound = usable_pseudo_labels(pseudo, shown) & jnp.isfinite(confidence)
         pseudo, confidence = jnp.where(sound, pseudo, 0), jnp.where(sound, confidence, 0)
         scored &= has_points(shown)
-        trust = 1 - self.doubt_points * confidence * (1 - error_confidence(pseudo, points, self.beta))
+        trust = 1 - self.doubt_points * confidence * (
+            1 - error_confidence(pseudo, points, self.beta)
+        )
         inputs = self.task.inputs(batch), (unit_rgb(batch["target"]["rgb"]), shown)
 
         def objective(student: Tree) -> tuple[Array, Metrics, Tree]:
