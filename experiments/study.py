@@ -12,6 +12,8 @@ from ml_collections import ConfigDict
 import dcjax
 from dcjax.cli.compare import print_comparison
 from dcjax.runtime import prepare_process
+from dcjax.workflows.pack import write_pack
+from dcjax.workflows.sources import simulated
 
 Variants = dict[str, dict[str, Any]]  # By the folder's name, the settings that differ.
 
@@ -28,6 +30,13 @@ def changed(config: ConfigDict, settings: Mapping[str, Any]) -> ConfigDict:
     config = copy.deepcopy(config)
     config.update_from_flattened_dict(settings)
     return config
+
+
+def with_packed_source(config: ConfigDict, folder: Path) -> ConfigDict:
+    """Renders the config's simulated source into a pack, once, so that no run renders it again."""
+    if not (folder / "pack.json").exists():
+        write_pack(simulated(config.data.source.simulator, "source", True), folder)
+    return changed(config, {"data.source.root": str(folder)})
 
 
 def from_one_stage_one(

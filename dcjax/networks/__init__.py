@@ -19,6 +19,7 @@ NETWORKS: dict[str, Network] = {
     "compact": Compact(),
     "compact_tiny": Compact((8, 8)),
     "regression": Regression(),
+    "regression_raw": Regression(anchored=False),
     "spread": Spread(),
     "cascade": Cascade(),
     "cascade_sim": Cascade(usual_depth=13.5, contrast=0.25),

@@ -2,8 +2,7 @@
 
 Like FusionNet or NLSPN, it reads raw colour and absolute depth, has BatchNorm, and regresses a
 depth that nothing ties to the points. So it overfits a few labels and suffers in a new domain,
-which is what both papers set out to mend. It regresses the ratio to a blurred copy of the points
-and not depth itself, as the statistics of a few small crops vary too much to carry metres.
+which is what both papers set out to mend.
 """
 
 import flax.linen as nn
@@ -19,13 +18,22 @@ from dcjax.ops.normalisation import batch_norm
 from dcjax.ops.precision import dense
 from dcjax.ops.resampling import depth_to_space, pad_inputs, space_to_depth
 
+_USUAL_DEPTH = 15.0  # Metres.
 _LARGEST_LOG_RATIO = 3.0  # Keeps the depth of an untrained network finite.
 
 
 class Regression(Network):
-    """A U-Net with BatchNorm. `widths` are its channels at 1/2 of the resolution, 1/4, etc."""
+    """A U-Net with BatchNorm.
+
+    Attributes:
+        widths: Its channels at 1/2 of the resolution, 1/4, and so on.
+        anchored: Whether it regresses the ratio to a blurred copy of the points, and not depth
+            itself. The statistics of a few small crops vary too much for BatchNorm to pass on
+            metres, so on a CPU only an anchored network gets ahead of IP-Basic.
+    """
 
     widths: tuple[int, ...] = (32, 32, 48, 64)
+    anchored: bool = True
 
     @nn.compact
     def __call__(self, rgb: Array, sparse: Array, *, train: bool) -> Prediction:
@@ -35,8 +43,13 @@ class Regression(Network):
 
         _, height, width = sparse.shape
         rgb, sparse = pad_inputs(rgb, sparse, 2 ** len(self.widths))
-        blurred, measured = interpolate(sparse).smooth, jnp.sign(sparse)
-        planes = 4 * contrast(sparse, blurred) * measured, measured, jnp.log(blurred / 10)
+        measured = jnp.sign(sparse)
+        if self.anchored:
+            base, gain = interpolate(sparse).smooth, 0.02
+            planes = [4 * contrast(sparse, base) * measured, measured, jnp.log(base / 10)]
+        else:
+            base, gain = jnp.asarray(_USUAL_DEPTH), 0.05
+            planes = [3 * jnp.log(jnp.where(sparse > 0, sparse / base, 1)), measured]
         x = space_to_depth(jnp.concatenate([2 * rgb - 1, jnp.stack(planes, -1)], -1), 2)
 
         x, skips = layer(x, self.widths[0], "stem"), []
@@ -47,8 +60,8 @@ class Regression(Network):
             x = skip + depth_to_space(dense(x, 4 * skip.shape[-1]), 2)
             x = layer(x, skip.shape[-1], f"decode{level}")
         ratio = nn.Dense(4, kernel_init=nn.initializers.zeros, name="head")(jnp.float32(x))
-        ratio = _LARGEST_LOG_RATIO * jnp.tanh(0.02 * depth_to_space(ratio, 2)[..., 0])
-        return Prediction(blurred * jnp.exp(ratio), (), x).cropped(height, width)
+        ratio = _LARGEST_LOG_RATIO * jnp.tanh(gain * depth_to_space(ratio, 2)[..., 0])
+        return Prediction(base * jnp.exp(ratio), (), x).cropped(height, width)
 
     @nn.nowrap
     def loss(self, prediction: Prediction, truth: Array, epoch: Array) -> Array:
