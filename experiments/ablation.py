@@ -16,6 +16,8 @@ import dcjax
 _NO_TEACHER = {"stage2.confidence": "uniform", "stage2.pseudo_weight": 0.0}
 VARIANTS: Variants = {
     "source_only": {"stage2.method": "averaged"},
+    # BatchNorm sees as many examples as with a target, but all of the source.
+    "source_twice": {"stage2.method": "averaged", "data.batch_size": 8},
     "batch_norm": _NO_TEACHER | {"stage2.points_weight": 0.0},
     "points": _NO_TEACHER,
     "uniform": {"stage2.confidence": "uniform"},

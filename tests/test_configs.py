@@ -11,7 +11,7 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from helpers import ROOT, records, save, street
+from helpers import ROOT, make_nyu, records, save, street
 
 import dcjax
 from dcjax import InputError
@@ -132,30 +132,44 @@ def test_section_4_2():
     ]
 
 
-def test_the_ablations_variants_differ_in_their_stage_or_batches(trees, tmp_path, monkeypatch):
+def study(name, monkeypatch, **options):
     monkeypatch.syspath_prepend(ROOT / "experiments")
-    script = runpy.run_path(str(ROOT / "experiments" / "ablation.py"))
-    script["render_source"](tmp_path / "source", 1)
+    script = runpy.run_path(str(ROOT / "experiments" / f"{name}.py"))
+    return script["make_configs"](argparse.Namespace(variants=script["VARIANTS"], **options))
+
+
+def test_the_ablations_variants_differ_in_their_second_stage(trees, tmp_path, monkeypatch):
     kitti, seen = str(trees["kitti"]), set()
-    options = argparse.Namespace(workdir=tmp_path, target=kitti, eval=kitti, steps=(1, 1))
-    for _, settings in script["VARIANTS"].values():
-        config = script["make_config"](options, 0)
-        config.update_from_flattened_dict(settings | {"data.crop": (32, 64), "data.batch_size": 1})
+    options = {"target": kitti, "eval": kitti, "steps": (1, 1), "frames": 1}
+    configs = study("ablation", monkeypatch, workdir=tmp_path, network="regression", **options)
+    for config in configs.values():
+        config.initial_model, config.stage1.steps, config.data.crop = "", 1, (32, 64)
         job = build_job(config)
-        assert job.batches(job.phases[1])[0]["source"]["depth"].shape == (1, 32, 64)
-        stage = dataclasses.replace(job.phases[1].stage, optimizer=None)
-        seen.add((stage, job.augmentation.sparsifier.artefacts))
-    assert len(seen) == len(script["VARIANTS"])
+        stage = job.phases[-1].stage
+        seen.add(
+            (config.stage2.steps and dataclasses.replace(stage, optimizer=None), job.batch_size)
+        )
+    assert len(seen) == len(configs)
 
 
-def test_the_few_shot_studys_variants_differ(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "experiments")
-    script = runpy.run_path(str(ROOT / "experiments" / "few_shot.py"))
-    variants, seen = ["", *script["BASELINES"], *script["ROUNDS"]], set()
-    for variant in variants:
-        job = build_job(script["make_config"](argparse.Namespace(train="", test=""), 0, variant))
-        seen.add((dataclasses.replace(job.phases[-1].stage, optimizer=None), job.split))
-    assert len(seen) == len(variants)
+def test_every_row_of_the_few_shot_study_trains_at_the_scored_density(tmp_path, monkeypatch):
+    root, seen = str(make_nyu(tmp_path)), set()
+    configs = study("few_shot", monkeypatch, train=root, test=root, network="regression")
+    for name, config in configs.items():
+        job = build_job(config)
+        seen.add(
+            (
+                dataclasses.replace(job.phases[-1].stage, optimizer=None),
+                job.phases[0].withhold,
+                job.split,
+            )
+        )
+        for phase in job.phases:
+            shown = 1 - getattr(phase.stage, "withhold", 0)
+            density = np.mean([job.batches(phase)[n]["source"]["sparse"] > 0 for n in range(6)])
+            scored = np.mean(job.evaluation[0].sparse > 0)
+            assert shown * density == pytest.approx(scored, rel=0.15), (name, phase.name)
+    assert len(seen) == len(configs)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 """The equations, and what each stage's step does to each part of the state."""
 
 import dataclasses
+import functools
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,8 +16,9 @@ from dcjax.methods import CommonDomain, CoTraining, SourceTask, Supervised, Synt
 from dcjax.methods.dcplugin.common_domain import adversarial_losses
 from dcjax.methods.source_task import berhu
 from dcjax.methods.stage import initial_state
+from dcjax.methods.supervised import Averaged
 from dcjax.methods.synthproj import reliable_points
-from dcjax.networks import NETWORKS, DCPlugin, Discriminator
+from dcjax.networks import NETWORKS, DCPlugin, Discriminator, Network, Prediction
 from dcjax.networks.refinement import predict_twice
 from dcjax.ops.style import jitter_colours
 from dcjax.training.optimizers import make_optimizer
@@ -177,6 +180,31 @@ def test_withheld_points_are_scored_and_not_shown():
     assert not scored[0, :2].any()
     assert scored[0, 2:].mean() == pytest.approx(0.25, abs=0.04)
     assert (scored | (shown > 0))[0, 2:].all()
+
+
+@pytest.mark.parametrize("confidence", [0.0, 0.8])
+def test_a_point_is_doubted_as_far_as_a_confident_teacher_contradicts_it(confidence, monkeypatch):
+    class Level(Network):
+        @nn.compact
+        def __call__(self, rgb, sparse, *, train):
+            return Prediction(0 * sparse + self.param("depth", lambda _: 10.0), (), rgb)
+
+    monkeypatch.setattr(CoTraining, "judge", lambda _, __, ___, depth, *x: 0 * depth + confidence)
+    stage = CoTraining(task=SourceTask(Level()), optimizer=optax.sgd(0.1), doubt_points=True)
+    batch = make_batch()
+    _, metrics = jax.jit(stage.step)(stage.init(initial_state(Level(), KEY), KEY), batch, KEY)
+    misses = np.abs(batch["target"]["sparse"] - 10)[batch["target"]["sparse"] > 0]
+    expected = misses * (1 - confidence + confidence * np.exp(-misses))
+    assert metrics["points"] == pytest.approx(expected.mean(), rel=1e-4)
+
+
+def test_the_control_averages_its_student_and_learns_as_the_plain_one(stage_one):
+    before, settings = stage_one[0], {"task": TASK, "optimizer": optax.sgd(1e-4)}
+    after, _ = train(Averaged(**settings, momentum=0.75), before, 1)
+    assert same(after.student, train(Supervised(**settings), before, 1)[0].student)
+    expected = jax.tree.map(lambda x, y: 0.75 * x + 0.25 * y, before.student, after.student)
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), after.teacher, expected)
+    assert not same(after.teacher, before.student)
 
 
 def test_the_plugin_does_not_train_the_network(stage_one):

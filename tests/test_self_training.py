@@ -119,11 +119,11 @@ class Spy(Network):
         return Prediction(1 + self.gain * rgb[..., 0] + sparse, (), rgb - self.gain)
 
 
-def spied_step(**options):
+def spied_step(target=(), **options):
     rgb, sparse, depth = (np.stack(x) for x in zip(street(0)[1:4], street(1)[1:4], strict=True))
     batch = {
         "source": {"rgb": rgb[:1], "sparse": sparse[:1], "depth": depth[:1]},
-        "target": {"rgb": rgb[1:], "sparse": sparse[1:]},
+        "target": {"rgb": rgb[1:], "sparse": sparse[1:], **dict(target)},
     }
     task = SourceTask(Spy(), style=False)
     stage = SelfTraining(task=task, teacher=Spy(), optimizer=optax.sgd(1e-4), **options)
@@ -144,6 +144,21 @@ def test_noise_reaches_the_student_and_never_the_teacher(blur, metres):
     for half in (0, 1):
         assert np.allclose(SEEN[True][0][half], rgb[half], atol=1e-6) == (not blur)
         assert np.array_equal(SEEN[True][1][half], sparse[half]) == (not metres)
+
+
+def test_colour_jitter_reaches_the_student_and_never_the_teacher(tmp_path):
+    def target(jitter):
+        config = few_shot(tmp_path, **{"data.jitter": jitter, "data.crop": (40, 80)})
+        config.data.update(zoom=(1.0, 1.0), rotation=0.0, batch_size=1)
+        job = build_job(config)
+        return job.batches(job.phases[1])[0]["target"]
+
+    make_folder(tmp_path, 6)
+    jittered, clean = target(0.4), target(0.0)["rgb"]
+    assert not np.array_equal(jittered["rgb"], clean)
+    spied_step(jittered, blur=0)
+    np.testing.assert_allclose(SEEN[False][0], clean / 255, atol=1e-6)
+    np.testing.assert_allclose(SEEN[True][0][1:], jittered["rgb"] / 255, atol=1e-6)
 
 
 def test_points_are_withheld_from_both_halves_but_not_from_the_teacher():

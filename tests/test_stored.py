@@ -87,7 +87,12 @@ def test_a_stored_teacher_and_optimiser_go_on_to_the_same_weights(name, tmp_path
 
 def test_a_run_and_a_model_of_format_2_open(tmp_path):
     run = dcjax.train(None, shutil.copytree(STORED / "run_2", tmp_path / "run"))
-    assert list(run.results) == ["IP-Basic", "Initial model", "After Stage II"]
+    assert list(run.results) == [
+        "IP-Basic",
+        "Initial model",
+        "Teacher of Stage II",
+        "After Stage II",
+    ]
     model = dcjax.load(STORED / "run_2/model")
     assert same(run.model.variables, model.variables)
     depth = model.as_published().complete(EXPECTED["rgb"], EXPECTED["sparse"]).depth

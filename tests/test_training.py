@@ -88,6 +88,7 @@ def test_a_resumed_run_scores_every_row_on_todays_labels(finished, tmp_path, mon
     for title, path in (
         ("IP-Basic", "ip_basic"),
         ("After Stage I", workdir / "stages/stage1"),
+        ("Teacher of Stage II", workdir / "stages/stage2_teacher"),
         ("After Stage II", workdir),
     ):
         model = dcjax.load(path, network=quick_config().network)
@@ -184,7 +185,12 @@ def test_stage_two_starts_from_another_runs_stage_one_and_keeps_it(finished, tmp
     run = dcjax.train(quick_config(**settings), tmp_path / "a")
     settings["initial_model"] = str(finished / "stages/stage1")
     earlier = json.loads((finished / "results.json").read_text())
-    assert list(run.results) == ["IP-Basic", "Initial model", "After Stage II"]
+    assert list(run.results) == [
+        "IP-Basic",
+        "Initial model",
+        "Teacher of Stage II",
+        "After Stage II",
+    ]
     assert run.results["Initial model"] == earlier["After Stage I"]
     assert weights(tmp_path / "a") == weights(finished)
     assert run.model.origin["epoch"] == pytest.approx(8 * 4 / 6)

@@ -80,13 +80,17 @@ def choose_stage(
     baseline, *stages = proxy
     best = min(stages, key=lambda name: proxy[name]["rmse"] * proxy[name]["mae"])
     first, last = stages[0], stages[-1]
-    if first == last:
-        sentences = ["Nothing was adapted."]
-    else:
-        better, text = judge(first if best == last else best, last)
+    sentences = ["Nothing was adapted."] * (first == last)
+    if best != first:
+        better, text = judge(first, best)
+        sentences += ["Adaptation helped.", text] if better else [text]
+    if best != last:
+        better, text = judge(best, last)
         culprit = "Adaptation" if best == first else "The last stage"
-        summary = "Adaptation helped." if best == last else f"{culprit} made the model worse."
-        sentences = [summary, text] if better else [text]
+        if better:
+            sentences += [f"{culprit} made the model worse.", text]
+        elif best == first:
+            sentences.append(text)
     sentences.append(f'The run keeps "{title[best]}", the stage with the lowest proxy score.')
     if (versus := judge(baseline, best)).better == title[baseline]:
         sentences.append(versus.text)
