@@ -146,3 +146,17 @@ def test_a_fingerprint_follows_the_content_at_a_bounded_cost():
 
     fingerprint(endless := Endless())
     assert endless.reads < 600
+
+
+def test_a_source_may_have_attributes_that_are_named_like_those_of_its_base():
+    class Video(Source):
+        def __init__(self):
+            self.encoding, self.unpaired = "h264", []
+
+        def __len__(self):
+            return 1
+
+        def __getitem__(self, index):
+            return GOOD
+
+    assert CheckedSource(Video(), True)[0].name == GOOD.name

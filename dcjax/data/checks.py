@@ -82,8 +82,6 @@ class CheckedSource(Source):
     Every frame is checked when it is read. Unless `labels` is set, labels are dropped unseen.
     """
 
-    stores_points = False
-
     def __init__(self, frames: Source | Sequence[Frame], labels: bool) -> None:
         is_indexed = hasattr(frames, "__len__") and hasattr(frames, "__getitem__")
         if not is_indexed or isinstance(frames, str | dict | Frame) or not len(frames):

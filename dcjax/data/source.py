@@ -69,7 +69,22 @@ class Source(abc.ABC):
 
     A subclass must define `__len__` and `__getitem__`. The other methods have defaults, which it
     overrides where it knows the answer without reading frames.
+
+    Attributes:
+        encoding: The encoding of the depth files that the frames came from; "" if there were none.
+        rig_file: What a `rig.json` says about the camera and the LiDAR, if there is one.
+        camera_rigs: If the frames are of several cameras, each camera's `rig_file` by its name.
+        unpaired: The paths of files that belong to no frame because they lack a partner.
+        stores_points: Whether the sparse depth is read as stored, rather than simulated or drawn.
+        has_sequences: False if the format has lost which recording each frame belongs to.
     """
+
+    encoding: str = ""
+    rig_file: RigFile | None = None
+    camera_rigs: Mapping[str, RigFile | None] = {}
+    unpaired: Sequence[str] = ()
+    stores_points: bool = False
+    has_sequences: bool = True
 
     @abc.abstractmethod
     def __len__(self) -> int: ...
@@ -111,42 +126,16 @@ class Source(abc.ABC):
         """The files that a frame is read from, or None if it has none of its own."""
         return None
 
-    @property
-    def unpaired(self) -> Sequence[str]:
-        """The paths of files that belong to no frame because they lack a partner."""
-        return ()
 
-    @property
-    def encoding(self) -> str:
-        """The encoding of the depth files that the frames came from, or "" if there were none."""
-        return ""
-
-    @property
-    def rig_file(self) -> RigFile | None:
-        """What a `rig.json` says about the camera and the LiDAR, if there is one."""
-        return None
-
-    @property
-    def camera_rigs(self) -> Mapping[str, RigFile | None]:
-        """If the frames are of several cameras, each camera's `rig_file` by its name."""
-        return {}
-
-    @property
-    def stores_points(self) -> bool:
-        """Whether the sparse depth is read as it was stored, rather than simulated or drawn."""
-        return False
-
-    @property
-    def has_sequences(self) -> bool:
-        """False if the format has lost which recording each frame belongs to."""
-        return True
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class DerivedSource(Source):
     """The base of sources that change the frames of another, and keep what else is known of it."""
 
     source: Source
+
+    def __post_init__(self) -> None:
+        self.encoding = self.source.encoding
+        self.rig_file, self.camera_rigs = self.source.rig_file, self.source.camera_rigs
 
     def __len__(self) -> int:
         return len(self.source)
@@ -156,15 +145,3 @@ class DerivedSource(Source):
 
     def fingerprint(self) -> str:
         return self.source.fingerprint()
-
-    @property
-    def encoding(self) -> str:
-        return self.source.encoding
-
-    @property
-    def rig_file(self) -> RigFile | None:
-        return self.source.rig_file
-
-    @property
-    def camera_rigs(self) -> Mapping[str, RigFile | None]:
-        return self.source.camera_rigs

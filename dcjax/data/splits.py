@@ -103,11 +103,15 @@ def few_shot_split(
     return [i for i, (name, has) in enumerate(catalogue.items()) if has and instant(name) in kept]
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Subset(DerivedSource):
     """The frames of `source` at `positions`."""
 
     positions: Sequence[int]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.stores_points = self.source.stores_points
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -125,10 +129,6 @@ class Subset(DerivedSource):
         entries = list(self.source.catalogue().items())
         return dict(entries[position] for position in self.positions)
 
-    @property
-    def stores_points(self) -> bool:
-        return self.source.stores_points
-
     def fingerprint(self) -> str:
         both = f"{self.source.fingerprint()} {list(self.positions)}"
         return hashlib.sha256(both.encode()).hexdigest()
@@ -145,10 +145,8 @@ class Joined(Source):
         return len(self.first) + len(self.second)
 
     def __getitem__(self, index: int) -> Frame:
-        index = range(len(self))[index]
-        return (
-            self.first[index] if index < len(self.first) else self.second[index - len(self.first)]
-        )
+        index, count = range(len(self))[index], len(self.first)
+        return self.first[index] if index < count else self.second[index - count]
 
     def fingerprint(self) -> str:
         return f"{self.first.fingerprint()} {self.second.fingerprint()}"

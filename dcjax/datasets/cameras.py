@@ -3,7 +3,7 @@
 import bisect
 import hashlib
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from dcjax.data.splits import with_camera
 from dcjax.datasets import folder, packed
 from dcjax.datasets.layout import Layout, Request
 from dcjax.errors import InputError
-from dcjax.io.rig_file import RIG_FILE, RigFile, read_rig
+from dcjax.io.rig_file import RIG_FILE, read_rig
 
 
 class CameraSet(Source):
@@ -22,6 +22,11 @@ class CameraSet(Source):
     def __init__(self, cameras: Mapping[str, Source]) -> None:
         self._cameras = cameras
         self._starts = [0, *itertools.accumulate(map(len, cameras.values()))]
+        self.camera_rigs = {camera: source.rig_file for camera, source in cameras.items()}
+        self.unpaired = [path for source in cameras.values() for path in source.unpaired]
+        self.stores_points = all(source.stores_points for source in cameras.values())
+        encodings = {source.encoding for source in cameras.values()}
+        self.encoding = encodings.pop() if len(encodings) == 1 else ""
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -55,24 +60,6 @@ class CameraSet(Source):
     def fingerprint(self) -> str:
         parts = [(camera, source.fingerprint()) for camera, source in self._cameras.items()]
         return hashlib.sha256(repr(parts).encode()).hexdigest()
-
-    @property
-    def unpaired(self) -> Sequence[str]:
-        return [path for source in self._cameras.values() for path in source.unpaired]
-
-    @property
-    def encoding(self) -> str:
-        """The depth encoding that all cameras share, or "" if they differ."""
-        first, *others = {source.encoding for source in self._cameras.values()}
-        return "" if others else first
-
-    @property
-    def camera_rigs(self) -> Mapping[str, RigFile | None]:
-        return {camera: source.rig_file for camera, source in self._cameras.items()}
-
-    @property
-    def stores_points(self) -> bool:
-        return all(source.stores_points for source in self._cameras.values())
 
 
 def _reader(path: Path) -> Layout:

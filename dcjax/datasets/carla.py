@@ -21,7 +21,7 @@ _MOUNTS = {"Central": (0.06, 0.08, -0.27), "Right": (-0.48, 0.08, -0.27)}
 _FOLDERS = {"train": "train", "val": "validation", "val_selection": "validation"}
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class CarlaSource(FileSource):
     """Each camera of an instant is a frame, named <instant>/<camera>."""
 
@@ -78,7 +78,8 @@ def _open(request: Request) -> CarlaSource:
         }
         for kind in ("RGB", "Depth")
     )
-    return CarlaSource(pair(folder, rgb, None, depth), "carla", lidar_views=lidar_views)
+    found = pair(folder, rgb, None, depth)
+    return CarlaSource(found.frames, "carla", unpaired=found.unpaired, lidar_views=lidar_views)
 
 
 LAYOUT = Layout(

@@ -1,7 +1,6 @@
 """A source that reads each frame from files, and the pairing of those files."""
 
 import dataclasses
-import functools
 import hashlib
 import logging
 from collections.abc import Mapping, Sequence
@@ -20,12 +19,6 @@ from dcjax.io.settings import MissingSettingError
 
 _log = logging.getLogger(__name__)
 GREY = 128
-
-
-class Paired(list[FrameFiles]):
-    """Frames, and the paths of the files that found no partner."""
-
-    unpaired: Sequence[str] = ()
 
 
 def grey_image(size: tuple[int, ...]) -> np.ndarray:
@@ -62,22 +55,23 @@ def fit_depth(
     return move_points(depth, resizing(depth.shape, size)[:2], size)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class FileSource(Source):
     """Frames on disk. One without an image gets flat grey, and one without an input no points."""
 
-    frames: Paired
+    frames: Sequence[FrameFiles]
     encoding: str = ""
     intrinsics: np.ndarray | None = None
     rig_file: RigFile | None = None
     resize_depth: bool = False
+    unpaired: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        self.stores_points = bool(self.frames[0].sparse)
+        self._images = ImageSeries(files.rgb for files in self.frames if files.rgb)
 
     def __len__(self) -> int:
         return len(self.frames)
-
-    @functools.cached_property
-    def _images(self) -> ImageSeries:
-        return ImageSeries(files.rgb for files in self.frames if files.rgb)
 
     def __getitem__(self, index: int) -> Frame:
         name, rgb, sparse, depth = self.frames[index]
@@ -94,12 +88,9 @@ class FileSource(Source):
         return Frame(name, image, points, maps[depth] if depth else None, self.intrinsics)
 
     def points(self, index: int) -> np.ndarray:
-        path = self.frames[index].sparse
-        return (
-            read_depth(path, self.encoding)
-            if path and not self.resize_depth
-            else self[index].sparse
-        )
+        if (path := self.frames[index].sparse) and not self.resize_depth:
+            return read_depth(path, self.encoding)
+        return self[index].sparse
 
     def catalogue(self) -> dict[str, bool]:
         return {files.name: bool(files.depth) for files in self.frames}
@@ -114,21 +105,14 @@ class FileSource(Source):
     def files(self, index: int) -> FrameFiles:
         return self.frames[index]
 
-    @property
-    def unpaired(self) -> Sequence[str]:
-        return self.frames.unpaired
-
-    @property
-    def stores_points(self) -> bool:
-        return bool(self.frames[0].sparse)
-
 
 def pair(
     root: Path,
     rgb: Mapping[str, str] | None,
     sparse: Mapping[str, str] | None,
     depth: Mapping[str, str],
-) -> Paired:
+    encoding: str = "",
+) -> FileSource:
     """Joins files of the same name into frames, in sorted order, and reports those left over.
 
     `rgb` is None to do without images. `sparse` is None for a dense source, whose frames then need
@@ -147,8 +131,5 @@ def pair(
     kinds = rgb or {}, sparse or {}, depth
     if left := [files[name] for files in kinds for name in files.keys() - names]:
         _log.warning("%s: %d files have no partner, such as %s", root, len(left), min(left))
-    frames = Paired(
-        FrameFiles(name, *(files.get(name) for files in kinds)) for name in sorted(names)
-    )
-    frames.unpaired = sorted(left)
-    return frames
+    frames = [FrameFiles(name, *(files.get(name) for files in kinds)) for name in sorted(names)]
+    return FileSource(frames, encoding, unpaired=sorted(left))

@@ -1,9 +1,10 @@
 """A plain folder: `rgb/`, `sparse/` and optionally `depth/`, with files paired by name."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from dcjax.data.source import FrameFiles
-from dcjax.datasets.file_source import FileSource, Paired, pair
+from dcjax.datasets.file_source import FileSource, pair
 from dcjax.datasets.layout import Layout, Request
 from dcjax.io.depth import DEPTH_SUFFIXES, find_encoding
 from dcjax.io.files import list_files
@@ -19,11 +20,13 @@ def _subfolder(root: Path, name: str) -> Path:
     return next((path for path in root.iterdir() if path.name.lower() == name), exact)
 
 
-def _source(frames: Paired, root: Path | None, encoding: str, resize_depth: bool) -> FileSource:
+def _with_units(source: FileSource, root: Path | None, encoding: str) -> FileSource:
+    """`source` with the encoding of its depth files, and with any `rig.json` in `root`."""
     if rig := root and read_rig(root, encoding):
-        return FileSource(frames, rig.encoding, rig.calibration.intrinsics, rig, resize_depth)
-    encoding = find_encoding(str(frames[0].sparse or frames[0].depth), encoding)
-    return FileSource(frames, encoding, resize_depth=resize_depth)
+        intrinsics = rig.calibration.intrinsics
+        return replace(source, encoding=rig.encoding, intrinsics=intrinsics, rig_file=rig)
+    first = source.frames[0]
+    return replace(source, encoding=find_encoding(str(first.sparse or first.depth), encoding))
 
 
 def open_pair(
@@ -31,20 +34,20 @@ def open_pair(
 ) -> FileSource:
     """One image and its sparse depth, with the `rig.json` of the plain folder that holds them."""
     root = next((p.parent for p in sparse.resolve().parents if p.name.lower() == "sparse"), None)
-    frames = Paired([FrameFiles(image.stem, str(image), str(sparse), None)])
-    return _source(frames, root, encoding, resize_depth)
+    files = FrameFiles(image.stem, str(image), str(sparse), None)
+    return _with_units(FileSource([files], resize_depth=resize_depth), root, encoding)
 
 
 def _open(request: Request) -> FileSource:
     """The three folders may have subfolders, which must mirror each other."""
     root = request.root
-    frames = pair(
+    source = pair(
         root,
         list_files(_subfolder(root, "rgb"), IMAGE_SUFFIXES) if request.images else None,
         None if request.dense else list_files(_subfolder(root, "sparse"), DEPTH_SUFFIXES),
         list_files(_subfolder(root, "depth"), DEPTH_SUFFIXES) if request.labels else {},
     )
-    return _source(frames, root, request.encoding, request.resize_depth)
+    return _with_units(replace(source, resize_depth=request.resize_depth), root, request.encoding)
 
 
 LAYOUT = Layout(

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from dcjax.datasets.file_source import FileSource, Paired, pair
+from dcjax.datasets.file_source import FileSource, pair
 from dcjax.datasets.layout import Layout, Request, holds
 from dcjax.errors import InputError
 from dcjax.io.files import StrPath, list_files
@@ -23,7 +23,7 @@ def frame_name(stem: str) -> str:
     return re.sub("_sync_(image|velodyne_raw|groundtruth_depth)_", "_sync_", stem, count=1)
 
 
-def _selection(root: Path, split: str, labels: bool, images: bool) -> Paired:
+def _selection(root: Path, split: str, labels: bool, images: bool) -> FileSource:
     name = _SELECTIONS[split]
     archive = root / "data_depth_selection"
     parents = root / "depth_selection", archive / "depth_selection", archive, root
@@ -35,7 +35,7 @@ def _selection(root: Path, split: str, labels: bool, images: bool) -> Paired:
         return {frame_name(stem): path for stem, path in list_files(folder / kind, _PNG).items()}
 
     depth = files("groundtruth_depth") if labels else {}
-    return pair(folder, files("image") if images else None, files("velodyne_raw"), depth)
+    return pair(folder, files("image") if images else None, files("velodyne_raw"), depth, "kitti")
 
 
 def _projected(root: Path, archive: str, split: str, kind: str) -> dict[str, str]:
@@ -55,7 +55,7 @@ def _has_ground_truth(root: Path, split: str) -> bool:
     )
 
 
-def _drives(root: Path, split: str, labels: bool, raw: Path | None) -> Paired:
+def _drives(root: Path, split: str, labels: bool, raw: Path | None) -> FileSource:
     sparse = _projected(root, "data_depth_velodyne", split, "velodyne_raw")
     if not sparse:
         raise InputError(
@@ -67,7 +67,7 @@ def _drives(root: Path, split: str, labels: bool, raw: Path | None) -> Paired:
             f"{root}: no {split}/*/proj_depth/groundtruth; unpack data_depth_annotated.zip here"
         )
     if raw is None:
-        return pair(root, None, sparse, depth)
+        return pair(root, None, sparse, depth, "kitti")
 
     rgb: dict[str, str] = {}
     for drive, camera in sorted({tuple(name.split("/")[:2]) for name in sparse}):
@@ -79,7 +79,7 @@ def _drives(root: Path, split: str, labels: bool, raw: Path | None) -> Paired:
         cause = f"{raw}: no images, such as {drive[:10]}/{drive}; unpack KITTI raw here or name it"
         raise MissingSettingError(cause, "raw_root", "", "DIR")
     # Raw drives have five more frames at either end, by design.
-    return pair(root, {name: rgb[name] for name in rgb.keys() & sparse.keys()}, sparse, depth)
+    return pair(root, {n: rgb[n] for n in rgb.keys() & sparse.keys()}, sparse, depth, "kitti")
 
 
 def _open(request: Request, raw_root: StrPath = "") -> FileSource:
@@ -88,9 +88,9 @@ def _open(request: Request, raw_root: StrPath = "") -> FileSource:
     if split not in SPLITS:
         raise InputError(f"unknown KITTI split {split!r}; choose from {', '.join(SPLITS)}")
     if split in _SELECTIONS:
-        return FileSource(_selection(root, split, labels, images), "kitti")
+        return _selection(root, split, labels, images)
     raw = Path(raw_root or root).expanduser()
-    return FileSource(_drives(root, split, labels, raw if images else None), "kitti")
+    return _drives(root, split, labels, raw if images else None)
 
 
 _MARKS = "*depth_selection", "data_depth_*", "*/*_sync/proj_depth", "velodyne_raw"

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from dcjax.data.source import Frame, FrameFiles
-from dcjax.datasets.file_source import FileSource, Paired, check_same_size
+from dcjax.datasets.file_source import FileSource, check_same_size
 from dcjax.datasets.layout import Layout, Request, holds
 from dcjax.errors import InputError
 from dcjax.geometry.projection import centre_crop, resizing
@@ -17,7 +17,7 @@ from dcjax.io.images import check_pixels
 _ROWS, _CROP = 240, (228, 304)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class H5Source(FileSource):
     """Each `depth` file holds "rgb", uint8 (3, H, W) or (H, W, 3), and "depth" (H, W)."""
 
@@ -53,9 +53,7 @@ def _open(request: Request) -> H5Source:
         folder /= "train" if split == "train" else "val"
     if not (files := list_files(folder, (".h5",))):
         raise InputError(f"{folder}: no .h5 files; unpack nyudepthv2.tar.gz here")
-    return H5Source(
-        Paired(FrameFiles(name, None, None, files[name]) for name in sorted(files)), "m"
-    )
+    return H5Source([FrameFiles(name, None, None, files[name]) for name in sorted(files)], "m")
 
 
 LAYOUT = Layout(

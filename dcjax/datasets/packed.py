@@ -20,7 +20,7 @@ from dcjax.datasets.layout import Layout, Request, holds
 from dcjax.errors import InputError
 from dcjax.io.files import read_versioned_json
 from dcjax.io.images import check_pixels
-from dcjax.io.rig_file import RigFile, read_rig
+from dcjax.io.rig_file import read_rig
 from dcjax.io.settings import MissingSettingError
 
 INDEX, FORMAT_VERSION = "pack.json", 1
@@ -61,10 +61,9 @@ def _depth(arrays: Arrays) -> np.ndarray:
 def read_index(root: Path) -> dict[str, Any]:
     """The pack's `pack.json`, checked."""
     index = read_versioned_json(root / INDEX, FORMAT_VERSION, _MAX_INDEX_BYTES)
-    kinds = dict.fromkeys(["layout", "encoding", "split", "checksum"], str)
-    for name, kind in (
-        kinds | {"has_input": bool, "frames": dict, "frames_per_shard": int}
-    ).items():
+    kinds: dict[str, type] = dict.fromkeys(["layout", "encoding", "split", "checksum"], str)
+    kinds |= {"has_input": bool, "frames": dict, "frames_per_shard": int}
+    for name, kind in kinds.items():
         if type(index.get(name)) is not kind or (kind in (int, dict) and not index[name]):
             raise InputError(f"{root / INDEX}: {name} is missing or wrong")
     # Outputs are named after frames, and must stay in their folder.
@@ -75,10 +74,6 @@ def read_index(root: Path) -> dict[str, Any]:
 
 class PackedSource(Source):
     """The frames of a pack. For a sparsifier, only those that have a label."""
-
-    encoding = ""
-    rig_file: RigFile | None = None
-    stores_points = False
 
     def __init__(self, request: Request) -> None:
         root, index = request.root, read_index(request.root)

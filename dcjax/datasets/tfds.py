@@ -4,7 +4,7 @@ import threading
 from pathlib import Path
 
 from dcjax.data.source import Frame, Source
-from dcjax.datasets.layout import Layout, Request, holds
+from dcjax.datasets.layout import Layout, Request
 from dcjax.datasets.nyu import dense_frame
 from dcjax.errors import InputError, needs_extra
 from dcjax.io.settings import MissingSettingError
@@ -26,7 +26,6 @@ class TfdsSource(Source):
     Float depth is metres; integer depth needs an `encoding`.
     """
 
-    encoding = ""
     has_sequences = False
 
     def __init__(self, request: Request) -> None:
@@ -82,7 +81,7 @@ class TfdsSource(Source):
 
 LAYOUT = Layout(
     "a set with image and depth that tensorflow-datasets prepared as ArrayRecord",
-    holds(*("*/" * depth + _INFO for depth in range(3))),
+    lambda root: bool(_prepared(root)),
     TfdsSource,
     is_container=True,
     searches=True,

@@ -1,5 +1,6 @@
 """Virtual KITTI 1.3.1 and 2, read in place. They have dense depth and no LiDAR."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,7 @@ def _open(request: Request, scene20: bool = False) -> FileSource:
     )
     if not depth:
         raise InputError(f"{root}: holds only scene 20, which is left out unless scene20 is set")
-    return FileSource(pair(root, rgb, None, depth), "vkitti", _INTRINSICS)
+    return dataclasses.replace(pair(root, rgb, None, depth, "vkitti"), intrinsics=_INTRINSICS)
 
 
 LAYOUT = Layout(
