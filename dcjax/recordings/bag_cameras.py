@@ -16,7 +16,7 @@ from dcjax.io.files import StrPath
 from dcjax.recordings import messages
 from dcjax.recordings.bag import Bag, Topic
 from dcjax.recordings.camera import Camera, attach_poses, with_motion
-from dcjax.recordings.motion import Motion, is_named_corrected, read_poses
+from dcjax.recordings.motion import Mount, find_motion, read_poses
 from dcjax.recordings.pairing import pair_by_time
 from dcjax.recordings.recording import Pair, Recording
 from dcjax.recordings.transforms import NoTransformError
@@ -122,7 +122,7 @@ def _calibrate(
     files: Sequence[Any],
     infos: Mapping[str, str],
     statements: Mapping[str, Any],
-) -> tuple[Calibration, tuple[str, np.ndarray] | None]:
+) -> tuple[Calibration, Mount | None]:
     """A camera's calibration, and its `Motion.mount` if tf moves it against the LiDAR."""
     frame, mounts = images.frame or "", []
 
@@ -237,9 +237,5 @@ def bag_cameras(
             cameras.append(Camera(name, recording, pairs, rig, min_range, **origins))
             mounts.append(mount)
         fixed = "" if motion == "off" else _fixed_frame(bag, str(poses), poses_of, lidar, cameras)
-        instant = 0.0 if is_named_corrected(scans.name) else None
-        motions = [
-            Motion(bag.tree, fixed or lidar, lidar, instant, mount) if fixed or mount else None
-            for mount in mounts
-        ]
+        motions = [find_motion(bag.tree, fixed, lidar, scans.name, mount) for mount in mounts]
         return [with_motion(*each, motion, sweeps) for each in zip(cameras, motions, strict=True)]

@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from dcjax.console import say
-from dcjax.data.source import spread_over
+from dcjax.data.source import Frame, spread_over
 from dcjax.errors import InputError
 from dcjax.geometry.calibration import MIN_RANGE, Calibration
+from dcjax.io.images import to_8_bits
 from dcjax.io.points import Scan
-from dcjax.recordings.motion import MOTIONS, Motion, gather, point_offsets
+from dcjax.recordings.motion import MOTIONS, Motion, point_offsets
 from dcjax.recordings.recording import Capture, Pair, Recording
 from dcjax.recordings.transforms import MAX_GAP, NoTransformError, TransformTree
 
@@ -57,25 +58,51 @@ class Camera:
         read = functools.lru_cache((self.sweeps > 1) * (self.sweeps + 8))(lambda i: scans[i].read())
         return scans, {scan.name: index for index, scan in enumerate(scans)}, read
 
+    def _moved(self, scan: Scan, stamp: int, exposure: int) -> np.ndarray:
+        motion = self.motion
+        return motion.move(scan, stamp, exposure, self.min_range) if motion else scan.points
+
     def read(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """A frame's image and its (N, 3) points, which are what `make_frame` takes."""
+        """A frame's image, and the (N, 3) points of its sweeps as they were at the exposure."""
         (image, scan), (scans, indices, read) = self.pairs[name], self._scans
-        last = indices[scan.name]
-        gathered = [(read(last), scan.time or 0)]
-        for index in reversed(range(max(last - self.sweeps + 1, 0), last)):
-            earlier = scans[index]
-            if earlier.clock != scan.clock or gathered[-1][1] - (earlier.time or 0) > MAX_GAP:
-                break
-            with contextlib.suppress(InputError):  # It is reported with its own frame.
-                gathered.append((read(index), earlier.time or 0))
+        last, stamp, exposure = indices[scan.name], scan.time or 0, image.time or 0
+        own = read(last)
         try:
-            points = gather(gathered, image.time or 0, self.motion, self.min_range)
+            parts = [self._moved(own, stamp, exposure)]
         except NoTransformError:
             if self.motion and self.motion.mount:
                 raise
             self.unmoved.add(name)
-            points = gathered[0][0].points
-        return image.read(), points
+            return image.read(), own.points
+        for index in reversed(range(max(last - self.sweeps + 1, 0), last)):
+            earlier = scans[index]
+            if earlier.clock != scan.clock or stamp - (earlier.time or 0) > MAX_GAP:
+                break
+            # A scan that is broken, or that the poses do not cover, is reported with its own frame.
+            with contextlib.suppress(InputError):
+                sweep, stamp = read(index), earlier.time or 0
+                parts.append(self._moved(sweep, stamp, exposure))
+        return image.read(), np.concatenate(parts)
+
+    def make_frame(
+        self, name: str, image: np.ndarray, points: np.ndarray, width: int, bits: int
+    ) -> tuple[Frame, int]:
+        """Undistorts an image, and projects points into it after checking the rig against them.
+
+        Args:
+            name: The frame's name.
+            image: (H, W, 3) RGB as the camera took it, uint8 or uint16.
+            points: (N, 3) metres in the LiDAR's axes.
+            width: The frame's width in pixels; 0 keeps the image's.
+            bits: How many bits a uint16 image uses, which should be the same for a whole recording.
+
+        Returns:
+            The frame, and the number of points that were nearer than `min_range`.
+        """
+        undistorted = self.calibration.undistorted(image.shape[:2], width)
+        sparse, too_near = undistorted.project(points, self.min_range)
+        rgb = self.calibration.rectify(to_8_bits(image, bits), width)
+        return Frame(name, rgb, sparse, None, undistorted.intrinsics), too_near
 
 
 def _samples(camera: Camera) -> list[tuple[Scan, int, int]]:

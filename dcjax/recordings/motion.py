@@ -15,6 +15,9 @@ from dcjax.recordings.transforms import NoTransformError, TransformTree
 MOTIONS = "auto", "points", "scans", "off"
 _INSTANTS = 513  # Poses for one scan. At 10 Hz, every point is within 0.1 ms of one of them.
 _LONGEST_SCAN = 2.0  # Seconds.
+# Words in a topic's name which say that its scans are corrected for motion already.
+_CORRECTED = r"de_?skew|undistort|(?<![a-z])(compensat|corrected|rectified|registered)"
+Mount = tuple[str, np.ndarray]  # See `Motion.mount`.
 
 
 def point_offsets(scan: Scan, stamp: int) -> np.ndarray | None:
@@ -57,7 +60,7 @@ class Motion:
     fixed: str
     lidar: str
     instant: float | None = None
-    mount: tuple[str, np.ndarray] | None = None
+    mount: Mount | None = None
 
     def move(self, scan: Scan, stamp: int, exposure: int, min_range: float = 0) -> np.ndarray:
         """The scan's (N, 3) points in the LiDAR's axes as they were at the time `exposure`.
@@ -109,28 +112,6 @@ class Motion:
         return float(np.median(instants, 0)[best]) if others[best] < 0.7 * given - 1e-5 else None
 
 
-def gather(
-    scans: Sequence[tuple[Scan, int]], exposure: int, motion: Motion | None, min_range: float
-) -> np.ndarray:
-    """The (N, 3) points of one or more scans, as they were at the time `exposure`.
-
-    Args:
-        scans: Each with its stamp, the image's own first. If the poses do not cover that one, this
-            raises `NoTransformError`; any other that they do not cover is left out.
-        exposure: The image's stamp.
-        motion: None leaves all points where they are.
-        min_range: As for `Motion.move`.
-    """
-    parts: list[np.ndarray] = []
-    for scan, stamp in scans:
-        try:
-            parts.append(motion.move(scan, stamp, exposure, min_range) if motion else scan.points)
-        except NoTransformError:
-            if not parts:
-                raise
-    return np.concatenate(parts) if len(parts) > 1 else parts[0]
-
-
 def _ring_spread(points: np.ndarray, ring: np.ndarray) -> float:
     """The mean angle in radians by which points lie above or below the middle of their ring."""
     elevation = np.arctan2(points[:, 2], np.hypot(points[:, 0], points[:, 1]))
@@ -138,10 +119,12 @@ def _ring_spread(points: np.ndarray, ring: np.ndarray) -> float:
     return float(np.abs(np.concatenate([each - np.median(each) for each in rings])).mean())
 
 
-def is_named_corrected(topic: str) -> bool:
-    """Whether a point cloud's topic says that the scans are corrected for motion."""
-    pattern = r"de_?skew|undistort|(?<![a-z])(compensat|corrected|rectified|registered)"
-    return bool(re.search(pattern, topic.lower()))
+def find_motion(
+    tree: TransformTree, fixed: str, lidar: str, topic: str, mount: Mount | None
+) -> Motion | None:
+    """The `Motion` of the scans on `topic`, or None if there is no fixed frame and no `mount`."""
+    instant = 0.0 if re.search(_CORRECTED, topic.lower()) else None
+    return Motion(tree, fixed or lidar, lidar, instant, mount) if fixed or mount else None
 
 
 def read_poses(path: Path) -> TransformTree:

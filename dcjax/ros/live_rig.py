@@ -14,9 +14,8 @@ from dcjax.io.calibration import ros_calibration
 from dcjax.io.images import bits_used
 from dcjax.recordings import messages
 from dcjax.recordings.camera import Camera, with_motion
-from dcjax.recordings.frames import make_frame
 from dcjax.recordings.messages import Message
-from dcjax.recordings.motion import Motion, is_named_corrected
+from dcjax.recordings.motion import Motion, Mount, find_motion
 from dcjax.recordings.recording import Pair, Recording
 from dcjax.recordings.transforms import NoTransformError, TransformTree
 from dcjax.ros.outputs import Link, optical_frame
@@ -47,7 +46,7 @@ class LiveRig:
         self._info: dict[str, Any] | None = None
         self._basis: Any = None  # All that the calibration was made from.
         self._motion_basis: Any = None
-        self._mount: tuple[str, np.ndarray] | None = None
+        self._mount: Mount | None = None
         self._motion: Motion | None = None
         self._bits, self._count = 8, 0
         self.frame_id = ""
@@ -119,9 +118,7 @@ class LiveRig:
                 "it by -p poses:=FRAME or, if the rig never moves, set -p motion:=off)"
             )
         if (basis := (fixed, lidar, bool(self._mount))) != self._motion_basis:
-            instant = 0.0 if is_named_corrected(self._topics["scan"]) else None
-            moves = Motion(tree, fixed or lidar, lidar, instant, self._mount)
-            known = moves if fixed or self._mount else None
+            known = find_motion(tree, fixed, lidar, self._topics["scan"], self._mount)
             self._motion = with_motion(camera, known, settings.motion, settings.sweeps).motion
             self._motion_basis = basis
         motion = self._motion and dataclasses.replace(self._motion, tree=tree, mount=self._mount)
@@ -143,8 +140,7 @@ class LiveRig:
             self._warn("tf has no poses for a scan's time, so it is not corrected for motion")
         if image.dtype != np.uint8:  # The brightest image so far tells how many bits are used.
             self._bits = max(self._bits, bits_used([image]))
-        settings: dict[str, Any] = {"width": self._settings.width, "bits": self._bits}
-        frame, _ = make_frame(name, image, points, rig, min_range=least, **settings)
+        frame, _ = camera.make_frame(name, image, points, self._settings.width, self._bits)
         if not frame.sparse.any():
             raise InputError("the scan is empty")
         return frame

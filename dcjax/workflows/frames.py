@@ -15,7 +15,6 @@ from dcjax.io.images import bits_used
 from dcjax.recordings.bag import read_bag
 from dcjax.recordings.bag_cameras import bag_cameras
 from dcjax.recordings.camera import Camera
-from dcjax.recordings.frames import make_frame
 from dcjax.workflows.batch import each
 
 _SAMPLES = 5  # Frames that are read first, to check the rig and to find the image size.
@@ -74,10 +73,9 @@ class FrameMaker:
             self.bits = max(each("Measuring", lambda x: bits_used([x()]), readers, [], quiet=True))
 
     def _make(self, name: str, arrays: Arrays) -> tuple[Frame, int]:
-        camera, (image, scan) = self.camera, self.camera.pairs[name]
-        settings: dict[str, Any] = {"width": self._width, "min_range": camera.min_range}
+        image, scan = self.camera.pairs[name]
         with naming(f"{image.place} and {scan.place}"):
-            return make_frame(name, *arrays, camera.calibration, bits=self.bits, **settings)
+            return self.camera.make_frame(name, *arrays, self._width, self.bits)
 
     def make(self, name: str, arrays: Arrays) -> Frame:
         """The frame of what `camera.read(name)` gave."""
