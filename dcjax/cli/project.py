@@ -54,7 +54,7 @@ def run(options: argparse.Namespace) -> None:
             raise InputError("--columns, --pair and --time-unit need both IMAGES and POINTS")
         outcome = project_bag(options.images, options.out, **settings)
     else:
-        if recording_flags.topic_settings(options):
+        if calibration_flags.given(options, recording_flags.BAG_FLAGS):
             raise InputError("topics and --time-offset are for a bag, which is given as one path")
         if not (calibration := settings.pop("calibration", None)):
             raise InputError("images and point clouds need their calibration: --calibration FILE")

@@ -3,9 +3,9 @@
 import argparse
 from typing import Any
 
-from dcjax.cli import calibration_flags
+from dcjax.cli.calibration_flags import RIG_FLAGS, Flags, add_group, given
 
-_BAG_FLAGS: dict[str, dict[str, Any]] = {
+BAG_FLAGS: Flags = {
     "--image-topic": {
         "dest": "image_topics",
         "action": "append",
@@ -28,7 +28,7 @@ _BAG_FLAGS: dict[str, dict[str, Any]] = {
         "help": "added to the scans' stamps, if the LiDAR has a clock of its own",
     },
 }
-_TIME_FLAGS: dict[str, dict[str, Any]] = {
+_TIME_FLAGS: Flags = {
     "--max-gap": {
         "type": float,
         "metavar": "SECONDS",
@@ -59,23 +59,10 @@ _TIME_FLAGS: dict[str, dict[str, Any]] = {
 
 def add_recording_flags(parser: argparse.ArgumentParser) -> None:
     """Adds the flags for a bag, other than those of `calibration_flags.add_rig_flags`."""
-    for title, flags in (("bags", _BAG_FLAGS), ("time and motion", _TIME_FLAGS)):
-        group = parser.add_argument_group(f"{title} (see docs/bags.md)")
-        for flag, settings in flags.items():
-            group.add_argument(flag, **settings)
-
-
-def _given(options: argparse.Namespace, flags: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    names = (each.get("dest", flag[2:].replace("-", "_")) for flag, each in flags.items())
-    return {name: value for name in names if (value := getattr(options, name)) is not None}
-
-
-def topic_settings(options: argparse.Namespace) -> dict[str, Any]:
-    """Those of the given flags that only a bag has, as keyword arguments."""
-    return _given(options, _BAG_FLAGS)
+    add_group(parser, "bags (see docs/bags.md)", BAG_FLAGS)
+    add_group(parser, "time and motion (see docs/bags.md)", _TIME_FLAGS)
 
 
 def recording_settings(options: argparse.Namespace) -> dict[str, Any]:
-    """The given flags, with those of the rig, as keyword arguments of `open_bag`."""
-    settings = _given(options, _BAG_FLAGS | _TIME_FLAGS) | calibration_flags.rig_statements(options)
-    return settings | _given(options, {"--calibration": {}, "--min-range": {}})
+    """The given flags, with those of the rig, as keyword arguments."""
+    return given(options, BAG_FLAGS | _TIME_FLAGS | RIG_FLAGS)
