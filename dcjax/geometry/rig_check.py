@@ -41,12 +41,6 @@ def tilt(rotation: np.ndarray) -> float:
     return math.degrees(math.acos(np.clip(-rotation[1, 2], -1, 1)))
 
 
-def is_orthonormal(matrix: np.ndarray) -> bool:
-    """Whether (3, 3) is a rotation or a mirrored one, allowing for numbers of two decimals."""
-    with np.errstate(all="ignore"):
-        return bool(np.abs(matrix @ matrix.T - np.eye(3)).max() <= 0.02)
-
-
 def check_camera_matrix(matrix: np.ndarray) -> None:
     """Refuses a (3, 3) matrix that is not a pinhole camera's."""
     (fx, skew, _), (below, fy, _), last = matrix
@@ -62,7 +56,9 @@ def check_rigid(transform: np.ndarray) -> None:
     """Refuses a (4, 4) or (3, 4) matrix that is not a rotation beside a translation."""
     if transform[3:].tolist() not in ([], [[0, 0, 0, 1]]):
         raise InputError("the transform must end in the row 0 0 0 1; is it transposed?")
-    if not (np.isfinite(transform).all() and is_orthonormal(transform[:3, :3])):
+    with np.errstate(all="ignore"):
+        error = np.abs(transform[:3, :3] @ transform[:3, :3].T - np.eye(3)).max()
+    if not (np.isfinite(transform).all() and error <= 0.02):  # Allows for numbers of two decimals.
         raise InputError("the transform's first three columns are not a rotation")
 
 

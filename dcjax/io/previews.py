@@ -4,9 +4,8 @@ import cv2
 import numpy as np
 
 _BAR = 30  # Rows of the scale.
-_COLOURS = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[None], cv2.COLORMAP_TURBO)[
-    0, ::-1, ::-1
-]
+_TURBO = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[None], cv2.COLORMAP_TURBO)[0]
+_COLOURS = _TURBO[::-1, ::-1]  # RGB, from red for near to blue for far.
 
 
 def _limits(sparse: np.ndarray) -> tuple[float, float]:

@@ -12,6 +12,7 @@ from dcjax.errors import InputError
 from dcjax.geometry.calibration import Calibration
 from dcjax.geometry.projection import lift
 from dcjax.io.calibration import ros_calibration
+from dcjax.io.depth import clean_depth
 from dcjax.io.images import as_rgb, check_pixels, decode_bytes
 from dcjax.io.points import Scan, check_count, scan_from_fields
 
@@ -140,8 +141,7 @@ def decode_depth(message: Message) -> np.ndarray:
     values = _compressed_depth(message) if hasattr(message, "format") else _raw_pixels(message)
     if values.ndim != 2 or values.dtype == np.uint8:
         raise InputError("is no depth image, which has one channel of 16UC1 or 32FC1")
-    metres = (values if values.dtype.kind == "f" else values / 1000).astype(np.float32)
-    return np.where(np.isfinite(metres) & (metres > 0), metres, np.float32(0))
+    return clean_depth(values if values.dtype.kind == "f" else values / 1000)
 
 
 def depth_camera(

@@ -9,13 +9,9 @@ from typing import Any
 from dcjax.errors import InputError
 from dcjax.geometry.calibration import MIN_RANGE
 from dcjax.geometry.cloud import check_min_confidence
-from dcjax.geometry.rig_check import Declared
-from dcjax.io.calibration.stated import CHOICES
+from dcjax.io.calibration.stated import STATEMENTS
 from dcjax.recordings.camera import MAX_SWEEPS
 from dcjax.recordings.motion import MOTIONS
-
-# What a calibration leaves open; see `read_calibration`. These parameters are unset by default.
-STATEMENTS = "camera", "lidar", *CHOICES, *Declared._fields
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +31,7 @@ class Settings:
     statements: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
+# The `STATEMENTS` settle what a calibration leaves open, and are unset by default.
 DEFAULTS = dataclasses.asdict(Settings()) | dict.fromkeys(STATEMENTS)
 del DEFAULTS["statements"]
 

@@ -56,7 +56,7 @@ def read_camera_info(root: Entry, parts: Parts) -> None:
     values.check(turn or root, rig_check.check_rigid, to_rectified)
     entry, name = root.need("distortion_coefficients", "d"), root.take("distortion_model")
     model = values.lens_model(name) if name and name.text() else "pinhole"
-    distortion = entry.numbers(0, 4, 5, 8, 12, 14)
+    distortion = entry.numbers(*values.COUNTS)
     if model == "fisheye" and not distortion[4:].any():  # Some drivers always write five numbers.
         distortion = distortion[:4]
 
@@ -93,9 +93,7 @@ def read_tf(root: Entry, parts: Parts) -> None:
     else:
         messages = root.need("transforms").items if root.has("transforms") else []
     for message in messages:
-        child, parent = (
-            _frame_id(message.need("child_frame_id")),
-            _header_frame(message.need("header")),
-        )
+        child = _frame_id(message.need("child_frame_id"))
+        parent = _header_frame(message.need("header"))
         entry = message.need("transform")
         parts.link(child, parent, values.transform(entry, lambda _: "xyzw"), entry, optional=True)

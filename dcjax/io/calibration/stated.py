@@ -15,6 +15,7 @@ CHOICES = {
     "camera_frame": ("raw", "rectified"),
     "translation_unit": ("m", "cm", "mm"),
 }
+STATEMENTS = "camera", "lidar", *CHOICES, *Declared._fields
 _LIMITS = {"lidar_tilt": 180, "lidar_distance": math.inf, "scene_distance": math.inf}
 _SWITCHES = "left_handed", "off_centre"
 
@@ -44,8 +45,8 @@ def gather(keywords: Mapping[str, Any], roots: Sequence[Entry]) -> dict[str, Any
     names = *CHOICES, *Declared._fields
     stated = {}
     for name, value in keywords.items():
-        if name not in (*names, "camera", "lidar"):
-            raise TypeError(f"unknown keyword {name}; there are camera, lidar, {', '.join(names)}")
+        if name not in STATEMENTS:
+            raise TypeError(f"unknown keyword {name}; there are {', '.join(STATEMENTS)}")
         try:
             if value is not None:
                 stated[name] = _checked(name, value) if name in names else str(value)

@@ -15,24 +15,10 @@ _LENS_MODELS = {
     "fisheye": "fisheye equidistant equi equidistantcamera kannala_brandt kb4",
     "none": "none",
 }
-# In OpenCV's order. Its pinhole model takes the first 4, 5, 8, 12 or 14.
-COEFFICIENTS = (
-    "k1",
-    "k2",
-    "p1",
-    "p2",
-    "k3",
-    "k4",
-    "k5",
-    "k6",
-    "s1",
-    "s2",
-    "s3",
-    "s4",
-    "taux",
-    "tauy",
-)
-_COUNTS = 0, 4, 5, 8, 12, 14
+_RADIAL_AND_TANGENTIAL = "k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6"
+# In OpenCV's order, which ends with thin prism and tilt. Its pinhole model takes any of `COUNTS`.
+COEFFICIENTS = *_RADIAL_AND_TANGENTIAL, "s1", "s2", "s3", "s4", "taux", "tauy"
+COUNTS = 0, 4, 5, 8, 12, 14
 _FISHEYE_COEFFICIENTS = "k1", "k2", "k3", "k4"
 _QUATERNIONS = "quaternion", "q", "orientation", "quaternion_xyzw", "quaternion_wxyz"
 _ANGLES = "rvec", "rotation_vector", "rpy_degrees", "rpy_radians"
@@ -87,7 +73,7 @@ def coefficients(entry: Entry) -> np.ndarray | dict[str, float]:
     """Distortion coefficients as a list or by name, as they were written."""
     if entry.left(r"[kps]\d"):
         return {name: child.number() for name in COEFFICIENTS if (child := entry.take(name))}
-    numbers = entry.numbers(*_COUNTS)
+    numbers = entry.numbers(*COUNTS)
     # "-0,28, 0,07, 0, 0, ..." can split into a count that OpenCV takes.
     if np.abs(numbers).max(initial=0) > 1 and not (numbers % 1).any():
         raise entry.fail("is all whole numbers (write 0.5, not 0,5)")
@@ -105,7 +91,7 @@ def ordered_coefficients(
         if foreign := [name for name in given if given[name] and name not in names]:
             raise entry.fail(f"has {foreign[0]}, but the fisheye model has only k1 to k4")
         last = max((names.index(name) for name in given if name in names), default=0)
-        count = min(count for count in _COUNTS if count > last)
+        count = min(count for count in COUNTS if count > last)
         given = np.array([given.get(name, 0.0) for name in names[:count]])
     if model == "fisheye" and len(given) != 4:
         raise entry.fail(f"needs 4 numbers for a fisheye, not {len(given)}")
@@ -139,9 +125,8 @@ def _rotation(entry: Entry, ask_order: AskOrder) -> np.ndarray:
         raise entry.fail(f"has three numbers; say what they are by the key {', '.join(_ANGLES)}")
     if len(numbers) == 9:
         return numbers.reshape(3, 3)
-    return quaternion(
-        entry, numbers, key[-4:] if key.startswith("quaternion_") else ask_order(entry)
-    )
+    order = key[-4:] if key.startswith("quaternion_") else ask_order(entry)
+    return quaternion(entry, numbers, order)
 
 
 def rigid(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
