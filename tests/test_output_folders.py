@@ -241,3 +241,13 @@ def test_what_a_killed_pack_left_is_cleared_but_not_what_a_running_one_writes(tm
         with pytest.raises(InputError, match="another process"), replacing(tmp_path / "pack"):
             pass
     assert [path.name for path in tmp_path.iterdir()] == ["pack"]
+
+
+def test_a_tilde_that_the_shell_leaves_in_a_flag_is_the_home_folder(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    raw = record(tmp_path / "raw")
+    project(raw, tmp_path / "first")
+    flags = "--calibration=~/first/rig.json", "--out=~/frames"
+    assert "~/frames/overlays:" in cli("project", raw / "images", raw / "points", *flags)
+    with pytest.raises(SystemExit, match="exists and is not empty"):
+        cli("import-torch", "msg_chn", "weights.pth", "--out=~/frames")

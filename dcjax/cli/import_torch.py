@@ -20,11 +20,11 @@ def register(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    check_new_folder(options.out)
+    check_new_folder(out := options.out.expanduser())
     from dcjax.models.folder import save_model
     from dcjax.models.torch_import import import_torch
 
-    save_model(import_torch(options.network, options.checkpoint), options.out)
-    print(f"Model: dcjax.load({str(options.out)!r})")
+    save_model(import_torch(options.network, options.checkpoint), out)
+    print(f"Model: dcjax.load({str(out)!r})")
     if options.network == "nlspn":
         print("If these are NLSPN's released weights, import them as nlspn_legacy instead.")

@@ -64,6 +64,7 @@ def run(options: argparse.Namespace) -> None:
         )
     print(f"Done: {outcome.done} frame(s) in {options.out}.")
     if options.overlays:
-        overlays = options.out / ("overlays" if (options.out / "rgb").is_dir() else "*/overlays")
+        is_one_camera = (options.out.expanduser() / "rgb").is_dir()
+        overlays = options.out / ("overlays" if is_one_camera else "*/overlays")
         print(f"Check the calibration in {overlays}: colours must change at edges.")
     outcome.check()
