@@ -10,8 +10,8 @@ from dcjax.io.files import check_new_folder
 def register(commands: Any) -> None:
     parser = commands.add_parser(
         "import-torch",
-        help="turn an authors' PyTorch checkpoint into a model folder",
-        description="Turns an authors' PyTorch checkpoint into a model folder.",
+        help="turn a published network's PyTorch checkpoint into a model folder",
+        description="Turns a published network's PyTorch checkpoint into a model folder.",
     )
     parser.add_argument("network", help="the name of a published network, such as msg_chn")
     parser.add_argument("checkpoint", type=Path, help="a .safetensors or PyTorch file")

@@ -18,12 +18,7 @@ def register(commands: Any) -> None:
     add("data", help="a plain folder, a data set as downloaded, or a ROS bag or MCAP")
     add_reading(parser)
     add_data_set(parser)
-    add(
-        "--split",
-        choices=SPLITS,
-        default="train",
-        help="which split of a data set (default: train)",
-    )
+    add("--split", choices=SPLITS, default="train", help="a data set's split (default: train)")
     add("--sample", type=int, default=0, metavar="N", help="read only N frames, evenly spread")
     add("--json", action="store_true", help="print JSON, in which no list is shortened")
     parser.set_defaults(run=run)
@@ -35,6 +30,6 @@ def run(options: argparse.Namespace) -> None:
     summary = inspect(options.data, sample=options.sample, **data_settings(options))
     print(json.dumps(summary, indent=2) if options.json else summary_text(summary))
     if summary["broken"] and summary["layout"] == "bag":
-        raise InputError(f"{options.data}: is not whole")
+        raise InputError(f"{options.data}: parts of this bag are damaged or missing")
     if summary["broken"]:
         raise InputError(f"{options.data}: {len(summary['broken'])} frame(s) are broken")

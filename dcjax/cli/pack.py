@@ -20,7 +20,11 @@ def register(commands: Any) -> None:
     add("--split", choices=SPLITS, default="train", help="a data set's split (default: train)")
     add_reading(parser)
     add_data_set(parser)
-    add("--layout", default="auto", help="which data set, if DATA holds several: kitti, ...")
+    add(
+        "--layout",
+        default="auto",
+        help="which data set to pack, such as kitti, if DATA has several",
+    )
     add("--scene20", action="store_true", help="keep Virtual KITTI's copy of a validation drive")
     add("--simulate", metavar="CONFIG", help="pack this config's simulated source instead of DATA")
     parser.set_defaults(run=run, settings=[])

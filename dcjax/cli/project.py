@@ -16,8 +16,8 @@ def register(commands: Any) -> None:
         "Run it again to go on after an interruption, or to add recordings.",
     )
     add = parser.add_argument
-    add("images", metavar="BAG | IMAGES", help="a ROS bag or MCAP; or a folder of images, or one")
-    add("points", nargs="?", metavar="POINTS", help="a folder of point clouds, or one")
+    add("images", metavar="BAG | IMAGES", help="a ROS bag or MCAP, or an image file or folder")
+    add("points", nargs="?", metavar="POINTS", help="after IMAGES, a point cloud file or folder")
     add("--out", type=Path, required=True, metavar="DIR", help="the plain folder to write")
     add(
         "--pair",
@@ -33,7 +33,7 @@ def register(commands: Any) -> None:
     add(
         "--encoding",
         default="",
-        help="of sparse/ and of any labels in DIR (default: kitti; mm for depth images)",
+        help="the encoding of sparse/ and of any labels (default: kitti; mm for depth images)",
     )
     add("--overlays", type=int, default=8, metavar="N", help="draw points on N images (default: 8)")
     add("--overwrite", action="store_true", help="replace these frames' earlier results")

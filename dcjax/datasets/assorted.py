@@ -21,7 +21,7 @@ _SHARES = 0.38, 0.24, 0.22, 0.16  # Of streets, rooms, still lifes and grounds.
 
 
 def _street(rig: Rig, rng: Rng) -> tuple[Scene, Rig]:
-    """Mostly with the LiDAR and the gathered labels of `rig`; otherwise with exact labels."""
+    """A street and its sensors: mostly those of `rig`, or else random ones with exact labels."""
     street = random_street(rng)
     shapes = street.shapes + list(scatter(rng, int(rng.integers(6)), (9, 40), 1.5))
     for _ in range(rng.choice([0, 0, 2, 6])):

@@ -57,7 +57,7 @@ def fit_depth(
 
 @dataclasses.dataclass(eq=False)
 class FileSource(Source):
-    """Frames on disk. One without an image gets flat grey, and one without an input no points."""
+    """Frames on disk. Flat grey stands in for a missing image, and zeros for missing input."""
 
     frames: Sequence[FrameFiles]
     encoding: str = ""

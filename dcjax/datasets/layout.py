@@ -15,7 +15,7 @@ class Request(NamedTuple):
         labels: Whether to read labels. Without this, no label file is even listed.
         dense: Whether a sparsifier will make the input, so that only labelled frames are wanted.
         split: "train", "val", "val_selection" or "test".
-        encoding: That of the depth files, for a layout that does not fix it.
+        encoding: The encoding of the depth files, for a layout that does not fix it.
         images: False to use flat grey in place of the images.
         resize_depth: Whether to bring depth maps of another resolution to their image's size.
     """
@@ -41,7 +41,7 @@ class Layout(NamedTuple):
         has_input: Whether a folder has sparse depth, rather than only dense depth.
         has_labels: False where a folder's split cannot be opened with labels.
         has_splits: Whether the request's split selects frames.
-        is_container: Whether it may hold any data set, and so stands in for any layout.
+        is_container: Whether it may hold any data set, so that it is accepted for any layout.
         searches: Whether `recognises` looks below the folder, so that it is asked only if no other
             layout fits.
     """

@@ -86,7 +86,7 @@ def read_records(path: Path, record: np.dtype) -> np.ndarray:
 
 
 def numbers_beams(records: np.ndarray, name: str) -> bool:
-    """Whether a field holds beam numbers, which unlike labels tell a point's elevation."""
+    """Whether a field holds beam numbers. Unlike class labels, those predict the elevation."""
     x, y, z, ring = (records[field][:_SAMPLE].astype(float) for field in (*"xyz", name))
     if not (len(ring) and np.isin(ring, np.arange(256)).all()):
         return False

@@ -1,1 +1,1 @@
-"""Timed images and scans as sensors recorded them, and their way to a frame."""
+"""Reads timed images and scans from folders or bags, pairs them, and makes frames of them."""

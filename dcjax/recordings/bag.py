@@ -45,7 +45,7 @@ class Topic:
         first: When the first of them was recorded.
         last: When the last was.
         damaged: How many could not be deserialised.
-        frame: The frame in the first header.
+        frame: The tf frame in the first message's header.
         delay: The time from the first header's stamp until that message was recorded.
         places: For images and scans, where the message of each stamp is.
         infos: The first calibrated CameraInfo, and the first that differs from it.

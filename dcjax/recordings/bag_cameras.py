@@ -127,7 +127,7 @@ def _calibrate(
     frame, mounts = images.frame or "", []
 
     def transform() -> np.ndarray:
-        """As it was at the first image that tf covers."""
+        """The transform from the LiDAR to the camera, at the first image that tf covers."""
         for stamp in sorted(images.places):
             try:
                 matrix = bag.tree.lookup(frame, lidar, stamp)
@@ -186,13 +186,13 @@ def bag_cameras(
     sweeps: int = 1,
     **statements: Any,
 ) -> list[Camera]:
-    """The bag's cameras. Frames are named by the stamps of their scans, so alike in all cameras.
+    """The bag's cameras. Frames are named by their scans' stamps, so all cameras share names.
 
     Args:
         bag: From `read_bag`.
         image_topics: The cameras' topics; by default all that have a CameraInfo.
         scan_topic: The topic of point clouds or depth images; by default the only one.
-        info_topics: Each as "IMAGE_TOPIC=INFO_TOPIC", where they are not side by side.
+        info_topics: "IMAGE_TOPIC=INFO_TOPIC" for each CameraInfo that is not beside its images.
         calibration: Files that stand in for CameraInfo, tf or both; see `files_by_camera`.
         max_gap: The most seconds by which the stamps of an image and its scan may differ.
         time_offset: Seconds to add to the scans' stamps, if the LiDAR has a clock of its own.

@@ -35,9 +35,9 @@ class Camera:
         min_range: Points nearer to the LiDAR than this many metres are left out.
         sweeps: How many scans a frame has: its own, and those before it.
         motion: How the LiDAR moves, if points are to be moved to the instant of the exposure.
-        frame_id: The frame in the images' headers, if they are from a bag.
+        frame_id: The tf frame in the images' headers, if they are from a bag.
         from_depth_images: Whether the scans are a depth camera's images.
-        unmoved: Fills with the names of frames that were read, and that the poses do not cover.
+        unmoved: The names of the frames read so far that the poses do not cover.
     """
 
     name: str
@@ -136,10 +136,10 @@ def _error_without_poses(camera: Camera) -> str:
 
 
 def with_motion(camera: Camera, motion: Motion | None, mode: str, sweeps: int) -> Camera:
-    """The camera with its motion settled. This says what will be done to the points.
+    """Decides how the camera's points are corrected for motion, and tells the user.
 
     Args:
-        camera: One without motion.
+        camera: A camera whose `motion` is not set yet.
         motion: The recording's poses, if it has any.
         mode: One of `MOTIONS`; see docs/bags.md.
         sweeps: How many scans to gather for each frame.

@@ -48,7 +48,7 @@ def read_folders(
 
     Args:
         images: A folder of images, or one image.
-        points: A folder of point clouds, or one. That one takes the name of the image.
+        points: A folder of point clouds, or one point cloud, which then takes the image's name.
         columns: The layout of `.bin` files; see `read_points`.
         timed: Whether to read times from the files' names.
         time_unit: One of `TIME_UNITS`, for times whose unit the names do not tell.

@@ -147,7 +147,7 @@ def decode_depth(message: Message) -> np.ndarray:
 def depth_camera(
     info_topic: str, info: Mapping[str, Any], topic: str, statements: Mapping[str, Any]
 ) -> Calibration:
-    """For `depth_scan`, the camera of the depth images on `topic`, from their `camera_info`."""
+    """The calibration of the depth images on `topic`, from the `camera_info` on `info_topic`."""
     defaults = {"image_type": image_type(topic) or "raw", "camera_frame": "raw"}
     stated = {"defaults": defaults, "off_centre": statements.get("off_centre")}
     return ros_calibration((), lambda: (info_topic, info), lambda: np.eye(4), **stated)
@@ -219,7 +219,7 @@ def camera_info(message: Message) -> dict[str, Any]:
 
 
 def image_type(topic: str) -> str:
-    """Whether the topic's images are "raw" or "rectified" by ROS's naming, or "" if it is open."""
+    """Whether the topic's images are "raw" or "rectified" by ROS's naming, or "" if unclear."""
     if re.search(r"(?<![a-z])rect(ified)?(?![a-z])", topic.lower()):
         return "rectified"
     return "raw" if re.search(r"[/_]raw(?![a-z])|image_(color|mono)", topic.lower()) else ""

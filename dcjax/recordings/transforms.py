@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from dcjax.errors import InputError
 from dcjax.recordings.messages import Message, frame_id, stamp
 
-MAX_GAP = 1_000_000_000  # Between poses that are further apart, the way is not known.
+MAX_GAP = 1_000_000_000  # Poses that are further apart in time are not interpolated.
 MAX_EXTRAPOLATION = 150_000_000  # The last point of a scan is often newer than the newest pose.
 
 

@@ -13,6 +13,7 @@ from dcjax.data.source import Frame
 from dcjax.geometry.calibration import Calibration
 from dcjax.geometry.cloud import point_cloud
 from dcjax.models.model import Completion
+from dcjax.recordings.motion import Mount
 from dcjax.recordings.transforms import TransformTree
 
 # The type of each topic. As REP 118 asks, depth is called image, and camera_info lies beside it.
@@ -40,7 +41,7 @@ def optical_frame(
     tree: TransformTree,
     frames: tuple[str, str],
     calibration: Calibration,
-    mount: tuple[str, np.ndarray] | None,
+    mount: Mount | None,
     suffix: str,
 ) -> tuple[str, Link | None]:
     """The tf frame that depth is measured in, and its link to the tree if that frame is new.
@@ -50,10 +51,10 @@ def optical_frame(
 
     Args:
         tree: The rig's transforms.
-        frames: Those in the headers of the images and of the scans.
+        frames: The tf frames in the headers of the images and of the scans.
         calibration: The camera and the LiDAR.
-        mount: That of `Motion`, if the camera moves against the LiDAR.
-        suffix: A new frame has the name of the image's, and this after it.
+        mount: `Motion.mount`, if the camera moves against the LiDAR.
+        suffix: What is appended to the name of the image's frame to name a new one.
     """
     (camera, lidar), pose = frames, np.linalg.inv(calibration.lidar_to_camera)
     name = f"{camera or 'camera'}_{suffix}"

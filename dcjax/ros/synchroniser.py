@@ -15,7 +15,7 @@ from dcjax.recordings.messages import Message
 from dcjax.recordings.pairing import pair_by_time
 from dcjax.recordings.recording import Capture, Recording
 
-# An image waits for its scan, which comes a revolution late. This is half a second at 60 Hz.
+# Messages kept per topic: half a second at 60 Hz, since a scan arrives one revolution late.
 _KEPT = 32
 
 

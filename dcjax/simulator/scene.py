@@ -76,7 +76,7 @@ class Stance(NamedTuple):
     """How the camera is held, by default on a car.
 
     Its height is in metres, and its pitch (down) and yaw (right) in radians. The spreads are
-    standard deviations, that of the turn about x, y and z.
+    standard deviations; `turn_spread` has those of the rotations about x, y and z.
     """
 
     height: float = 1.65

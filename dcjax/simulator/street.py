@@ -166,7 +166,8 @@ def _roadside(rng: Rng, terrain: Terrain, side: int) -> Iterator[Shape]:
             if rng.random() < 0.85:
                 yield from _place(terrain, barrier, side * front, z, 0)
 
-    # What, mean spacing, nearest distance from the road's middle, mean further distance, yaw spread
+    # Each row has the object, its mean spacing, its least distance from the road's middle, its mean
+    # distance beyond that, and the spread of its yaw.
     rows: list[tuple[Callable[[Rng], list[Shape]], float, float, float, float]] = [
         (_pole, 15, kerb + 0.3, 3, 0.3),
         (_person, 70, kerb - 1, 3, 1.5),

@@ -25,11 +25,11 @@ class TimedFrame(NamedTuple):
     """A frame of a bag.
 
     Attributes:
-        frame: With its name, undistorted image, sparse depth and intrinsics.
+        frame: The name, undistorted image, sparse depth and intrinsics.
         camera: The camera's name.
         stamp: The image's stamp in nanoseconds.
-        frame_id: The frame in the image's header.
-        calibration: That of the undistorted image.
+        frame_id: The tf frame in the image's header.
+        calibration: The calibration of the undistorted image.
     """
 
     frame: Frame
@@ -40,11 +40,11 @@ class TimedFrame(NamedTuple):
 
 
 class FrameMaker:
-    """Makes one camera's frames, all alike. It first tries a few, and raises if none works.
+    """Makes one camera's frames at one size and bit depth. It raises if none of a sample works.
 
     Attributes:
-        calibration: That of the frames, which are undistorted and `width` pixels wide.
-        bits: The bits that the brightest image uses.
+        calibration: The calibration of the frames, which are undistorted and `width` pixels wide.
+        bits: The number of bits that the brightest image uses.
         samples: The names of the frames that were tried and work.
     """
 
@@ -118,9 +118,9 @@ def read_frames(
 
     Args:
         cameras: From `open_bag`.
-        failures: Takes the message of each frame that is broken, and so left out.
+        failures: A list to which the message of each broken frame is added. Those are left out.
         width: The frames' width in pixels; 0 keeps that of the images.
-        title: For the progress bar.
+        title: The title of the progress bar.
     """
     makers = [FrameMaker(camera, width) for camera in cameras]
 

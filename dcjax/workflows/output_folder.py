@@ -1,4 +1,4 @@
-"""A folder of results that is of one origin, and in which interrupted work goes on.
+"""Writes a folder of results so that interrupted work resumes and different settings never mix.
 
 The folder holds a record of what dcjax wrote there, as JSON lines. The first line has the format
 version, the command, the origin (all that decides the results besides the inputs) and whether the
@@ -37,6 +37,8 @@ class Entry(NamedTuple):
 
 
 class Record(NamedTuple):
+    """The content of the record file, with an entry for each frame by its name."""
+
     command: str
     origin: Mapping[str, Any]
     frames: dict[str, Entry]
@@ -71,7 +73,7 @@ class FrameJob(Generic[Inputs]):
 
 
 def checksum(values: Iterable[Any]) -> str:
-    """Of a sequence of arrays, bytes and other values whose `repr` tells them apart."""
+    """A hash of arrays, bytes, and any other values whose `repr` tells them apart."""
     digest = hashlib.sha256()
     for value in values:
         if isinstance(value, np.ndarray):
@@ -81,6 +83,7 @@ def checksum(values: Iterable[Any]) -> str:
 
 
 def frame_name(file: str) -> str:
+    """The NAME in `PART/NAME.SUFFIX`."""
     return file.partition("/")[2].rpartition(".")[0]
 
 
@@ -135,7 +138,7 @@ def data_files(folder: Path, parts: Iterable[str]) -> set[str]:
 
 
 def _plan(folder: Path, job: FrameJob[Any], overwrite: bool) -> tuple[dict[str, Entry], set[str]]:
-    """The frames that stay and the files to delete, unless that would mix or lose results."""
+    """The frames to keep and the files to delete. Raises if results would be mixed or lost."""
     present, names = data_files(folder, job.parts), {*job.names, *job.unpaired}
     record = read_record(folder) or job.adopt(present)
     if record.command != job.command and record.frames:

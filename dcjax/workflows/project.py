@@ -1,4 +1,4 @@
-"""From a recording and its calibration to a plain folder."""
+"""Projects a recording's scans into its images, and writes the frames as a plain folder."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -160,10 +160,10 @@ def project_bag(
     Args:
         bag: A .bag, .mcap or .db3 file, or a folder of such files that are one recording.
         out: The plain folder to write. With several cameras, each has one in a subfolder.
-        width: As for `project_folder`.
-        encoding: Likewise, but a depth camera's default is "mm".
-        overlays: Likewise.
-        overwrite: Likewise.
+        width: The width of the written frames in pixels; 0 keeps that of the images.
+        encoding: As for `project_folder`, but a depth camera's default is "mm".
+        overlays: The number of frames to draw their points on, for checking the calibration.
+        overwrite: Whether to replace the frames of these names that dcjax wrote into `out` before.
         **settings: The flags in docs/bags.md, such as `image_topics`, `scan_topic`, `calibration`
             and `sweeps`. `recordings.bag_cameras.bag_cameras` lists them all.
     """
@@ -172,7 +172,7 @@ def project_bag(
 
 
 def _calibrations(images: Path, given: Any, statements: dict[str, Any]) -> dict[str, Calibration]:
-    """By the subfolder of each camera, its calibration. A single camera's subfolder is ""."""
+    """Each camera's calibration by the name of its subfolder, which is "" for a single camera."""
     if isinstance(given, Calibration):
         if statements:
             raise TypeError(f"unexpected keyword {min(statements)} beside a Calibration")

@@ -35,7 +35,7 @@ class Link(NamedTuple):
 
 @dataclasses.dataclass
 class Parts:
-    """What each format's reader adds to.
+    """The pieces of a calibration, to which each format's reader adds what it finds.
 
     Attributes:
         stated: What the user said about the things that files leave open.

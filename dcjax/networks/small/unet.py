@@ -1,4 +1,4 @@
-"""The small U-Net of our own networks, which reads and writes planes."""
+"""The U-Net of the small networks. Its inputs and outputs have their channels first."""
 
 from typing import Any
 
