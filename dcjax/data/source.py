@@ -127,15 +127,11 @@ class Source(abc.ABC):
         return None
 
 
-@dataclasses.dataclass(eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class DerivedSource(Source):
     """The base of sources that change the frames of another, and keep what else is known of it."""
 
     source: Source
-
-    def __post_init__(self) -> None:
-        self.encoding = self.source.encoding
-        self.rig_file, self.camera_rigs = self.source.rig_file, self.source.camera_rigs
 
     def __len__(self) -> int:
         return len(self.source)
@@ -145,3 +141,15 @@ class DerivedSource(Source):
 
     def fingerprint(self) -> str:
         return self.source.fingerprint()
+
+    @property
+    def encoding(self) -> str:  # type: ignore[override]
+        return self.source.encoding
+
+    @property
+    def rig_file(self) -> RigFile | None:  # type: ignore[override]
+        return self.source.rig_file
+
+    @property
+    def camera_rigs(self) -> Mapping[str, RigFile | None]:  # type: ignore[override]
+        return self.source.camera_rigs

@@ -147,7 +147,7 @@ def without_sky(draw: Draw) -> Draw:
     return drawn
 
 
-@dataclasses.dataclass(eq=False)
+@dataclasses.dataclass(frozen=True)
 class SparsifiedSource(DerivedSource):
     """A dense source with one fixed draw of points per frame, for scoring or as a target.
 

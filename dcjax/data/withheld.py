@@ -105,7 +105,7 @@ def _halved(frame: Frame) -> Frame:
     return Frame(frame.name, rgb, sparse, label * (sparse == 0), intrinsics)
 
 
-@dataclasses.dataclass(eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class ProxySource(DerivedSource):
     """The frames of `source` with some of their points as the label, and no other label.
 
