@@ -186,7 +186,7 @@ def test_the_number_of_points_compiles_nothing(frames, model, rng, caplog):
         for share in (0.9, 0.1, 0.01):
             loaded.complete(frame.rgb, frame.sparse * (rng.random(frame.sparse.shape) < share))
         assert "Compiling" not in caplog.text
-        dcjax.load("linear").complete(frame.rgb[:9, :11], frame.sparse[:9, :11] + 1)
+        jax.jit(lambda x: x + 1)(0)  # A new function shows that compiling would be logged.
         assert "Compiling" in caplog.text
 
 
