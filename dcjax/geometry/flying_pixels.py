@@ -8,25 +8,27 @@ _RADII = 1, 2, 3, 5, 8, 12, 18, 27  # Half the width of an edge in pixels; it ca
 
 
 def _flying_along_rows(inverse: np.ndarray, focal: float) -> np.ndarray:
+    inverse, width = np.ascontiguousarray(inverse), inverse.shape[1]
     steps = np.diff(np.pad(inverse, ((0, 0), (1, 1)), "edge"), axis=1)
     before, after = steps[:, :-1], steps[:, 1:]
     # The smaller step, so that the last pixel of a surface beside a sharp edge is not steep.
     slope = np.minimum(np.abs(before), np.abs(after)) * (before * after > 0)
-    row, column = np.nonzero(slope * focal * _GRAZING > inverse)
-    own, sign, slope = inverse[row, column], np.sign(after[row, column]), slope[row, column]
+    steep = np.flatnonzero(slope * np.float32(focal * _GRAZING) > inverse)
+    row, column = np.divmod(steep, width)
+    own, sign, slope = inverse.take(steep), np.sign(steps.take(steep + row)), slope.take(steep)
+    apart, room = _APART * own, np.minimum(column, width - 1 - column)
     flying = np.zeros(inverse.shape, bool)
     for radius in _RADII:
-        columns = column + radius * np.array([[-2], [-1], [0], [1], [2]])
-        samples = inverse[row, columns.clip(0, inverse.shape[1] - 1)]
-        first, left, right, last = sign * np.diff(samples, axis=0)
+        a, b, c, d = (sign * inverse.take(steep + k * radius, mode="clip") for k in (-2, -1, 1, 2))
+        left, right = sign * own - b, c - sign * own
         rise = left + right
-        flying[row, column] |= (
-            (np.minimum(left, right) > _APART * own)
-            & (np.maximum(first, last) < 0.25 * rise)  # The ramp ends on both sides.
+        on_ramp = (
+            (np.minimum(left, right) > apart)
+            & (np.maximum(b - a, d - c) < 0.25 * rise)  # The ramp ends on both sides.
             & (2 * radius * slope > 0.2 * rise)  # The pixel is on the ramp, not on a ledge in it.
-            & (columns[0] >= 0)
-            & (columns[-1] < inverse.shape[1])
+            & (room >= 2 * radius)
         )
+        flying.put(steep[on_ramp], True)
     return flying
 
 

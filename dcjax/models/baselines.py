@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from dcjax.data.source import Frame
@@ -14,16 +15,19 @@ def linear_interpolation(sparse: np.ndarray) -> np.ndarray:
     from scipy.interpolate import griddata
     from scipy.spatial import QhullError
 
-    points, values = np.argwhere(sparse > 0), sparse[sparse > 0]
-    if not len(points):
-        return np.zeros_like(sparse)
+    # A point with points all round is in no triangle over a gap. Dense depth has few others.
+    enclosed = cv2.erode((sparse > 0).astype(np.uint8), np.ones((3, 3)), borderValue=0) > 0
+    corners, gaps = (sparse > 0) & ~enclosed, sparse <= 0
+    points, values, depth = np.argwhere(corners), sparse[corners], sparse.astype(np.float32)
+    if not (len(points) and gaps.any()):
+        return depth
     try:
-        depth = griddata(points, values, tuple(np.indices(sparse.shape)))
+        depth[gaps] = griddata(points, values, np.argwhere(gaps))
     except QhullError:  # The points lie in one line.
-        depth = np.full(sparse.shape, np.nan)
+        depth[gaps] = np.nan
     outside = np.isnan(depth)
     depth[outside] = griddata(points, values, np.argwhere(outside), "nearest")
-    return depth.astype(np.float32)
+    return depth
 
 
 class Baseline(NamedTuple):

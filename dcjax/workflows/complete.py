@@ -89,7 +89,7 @@ class Encoder:
             return encode_jpeg(preview(frame.rgb, frame.sparse, depth, confidence))
         assert frame.intrinsics is not None
         points, kept = point_cloud(depth, confidence, frame.intrinsics, self.min_confidence)
-        return encode_ply(points, frame.rgb[kept])
+        return encode_ply(points, frame.rgb.reshape(-1, 3).compress(kept.ravel(), 0))
 
     def complete(self, frame: Frame) -> dict[str, bytes]:
         """The content of each output's file."""
