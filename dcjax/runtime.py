@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import importlib.util
+import math
 import os
 import platform
 from pathlib import Path
@@ -15,6 +16,7 @@ from dcjax.errors import InputError
 
 _NVIDIA_DRIVER = Path("/dev/nvidiactl")
 _PCI, _NVIDIA_VENDOR = Path("/sys/bus/pci/devices"), "0x10de"
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 _CACHE_BYTES = 2_000_000_000
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
 
@@ -61,6 +63,17 @@ def describe_devices() -> str:
     """The devices of all processes, such as "4 x NVIDIA H100 80GB HBM3"."""
     processes = f" in {jax.process_count()} processes" if jax.process_count() > 1 else ""
     return f"{jax.device_count()} x {jax.devices()[0].device_kind}{processes}"
+
+
+def memory_limit() -> float:
+    """The bytes that the machine or its container has. An accelerator refuses more by itself."""
+    if jax.default_backend() != "cpu" or not hasattr(os, "sysconf"):
+        return math.inf
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for file in _CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):  # It is missing, or says "max".
+            limits.append(int(Path(file).read_text()))
+    return min(limits)
 
 
 def compiler_options() -> dict[str, str]:
@@ -110,7 +123,8 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
-def prepare_process() -> None:
+def prepare_process(*, keep_memory: bool = True) -> None:
     """Keeps freed memory and compiled programs. Only commands call it, as it is process-wide."""
-    _keep_freed_memory()
+    if keep_memory:
+        _keep_freed_memory()
     _cache_compilations()

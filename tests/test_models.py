@@ -16,6 +16,7 @@ from helpers import finish, quick_config, same, street
 
 import dcjax
 from dcjax import InputError
+from dcjax.models.baselines import linear_interpolation
 from dcjax.models.folder import save_model, variable_shapes
 from dcjax.models.model import TrainedModel
 from dcjax.networks import NETWORKS, Compact, DCPlugin, Network, Prediction
@@ -84,14 +85,30 @@ def test_threads_compile_a_new_size_once(compilations):
     assert len(compilations) == 1 and same(found[0], found[3])
 
 
-def test_a_network_that_does_not_fit_in_memory_gets_a_short_error():
+@pytest.mark.parametrize("copies", [2**5, 2**22])
+def test_a_network_that_does_not_fit_in_memory_gets_a_short_error(copies, tmp_path, monkeypatch):
+    """The first is beyond a container's limit, and the second is refused by the allocator."""
+    (tmp_path / "memory.max").write_text("1000000\n")
+    monkeypatch.setattr("dcjax.runtime._CONTAINER_LIMITS", [tmp_path / "memory.max"])
+    if copies > 2**5:
+        monkeypatch.setattr("dcjax.models.programs.memory_limit", lambda: np.inf)
+
     class Greedy(Network):
         def __call__(self, rgb, sparse, *, train):
-            huge = jnp.broadcast_to(sparse.ravel(), (2**22, 2**22, sparse.size))
+            huge = jnp.broadcast_to(sparse.ravel(), (copies, copies, sparse.size))
             return Prediction(jnp.sort(huge)[7, 9].reshape(sparse.shape), (), rgb)
 
     with pytest.raises(InputError, match="40 high and 80 wide needs more memory"):
         TrainedModel(Greedy(), None, {"network": {}}).complete(*street(0)[1:3])
+
+
+def test_linear_interpolation_fills_holes_in_a_dense_plane(rng):
+    truth = np.float32(2 + np.tensordot([0.1, 0.03], np.indices((20, 30)), 1))
+    sparse = truth.copy()
+    sparse[1:-1, 1:-1] *= rng.random((18, 28)) > 0.05
+    sparse[5:12, 8:20] = 0
+    for given in sparse, truth:
+        np.testing.assert_allclose(linear_interpolation(given), truth, rtol=1e-5)
 
 
 def test_wrong_arrays_are_refused(model):

@@ -1,6 +1,7 @@
 """`dcjax complete`."""
 
 import argparse
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -57,9 +58,10 @@ def register(commands: Any) -> None:
 def run(options: argparse.Namespace) -> None:
     from dcjax.runtime import prepare_devices, prepare_process
 
-    prepare_process()
+    prepare_process(keep_memory=not options.sparse)  # One frame would not use it again.
     prepare_devices()
     from dcjax.models.folder import load
+    from dcjax.models.programs import for_one_frame
     from dcjax.recordings.bag import is_bag
     from dcjax.workflows.complete import OUTPUTS, complete_files
     from dcjax.workflows.complete_bag import complete_bag, names_mcap
@@ -86,7 +88,8 @@ def run(options: argparse.Namespace) -> None:
             )
         settings |= {x: getattr(options, x) for x in ("encoding", "resize_depth", "split")}
         settings["calibration"] = calibration_flags.read_camera(options)
-        outcome = complete_files(model, options.data, options.sparse, **settings)
+        with for_one_frame() if options.sparse else contextlib.nullcontext():
+            outcome = complete_files(model, options.data, options.sparse, **settings)
     if outcome.done:
         written = "the results" if names_mcap(options.out) else ", ".join(outputs)
         print(f"Done: {written} of {outcome.done} frame(s) in {options.out}.")

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from dcjax.errors import InputError
-from dcjax.runtime import compiler_options
+from dcjax.runtime import compiler_options, memory_limit
 
 Result = TypeVar("Result")
 Shape = tuple[int, ...]
@@ -21,6 +21,10 @@ SIZE = jax.ShapeDtypeStruct((2,), np.int32)  # That of a `canvas.Size`.
 _MARGIN = 8  # Pixels by which a later frame may always be higher and wider than the first.
 _MOST_PADDING = 1.5  # A canvas is reused up to this multiple of the area that a new one would have.
 _KEPT = 32  # Programs of each kind.
+# XLA's older code generator takes half as long, and its programs run half as fast.
+_QUICKLY = {"xla_cpu_use_fusion_emitters": False}
+_QUICKLY_UP_TO = 8_000_000  # Values in an argument. Beyond 1080p, the faster program wins at once.
+_one_frame = threading.Event()
 
 
 def cores() -> int:
@@ -37,6 +41,28 @@ def threads() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(cores(), 4), "dcjax")
 
 
+@contextlib.contextmanager
+def for_one_frame() -> Iterator[None]:
+    """Inside this, all threads compile programs that are sooner ready and slower to run."""
+    _one_frame.set()
+    try:
+        yield
+    finally:
+        _one_frame.clear()
+
+
+def _compile(lowered: Any, quickly: bool) -> Any:
+    options, compiled = {"xla_cpu_prefer_vector_width": 512, **compiler_options()}, None
+    if quickly:
+        with contextlib.suppress(jax.errors.JaxRuntimeError):  # A later XLA may lack the option.
+            compiled = lowered.compile(options | _QUICKLY)
+    compiled = compiled or lowered.compile(options)
+    # Linux would grant the memory, and then end the process without a word.
+    if (use := compiled.memory_analysis()) and use.temp_size_in_bytes > memory_limit():
+        raise MemoryError
+    return compiled
+
+
 class Program:
     """A function that is traced at once, for arguments like these, and compiled in the background.
 
@@ -51,8 +77,9 @@ class Program:
         with jax.default_matmul_precision("highest"):
             lowered = jax.jit(function).lower(*arguments)
         self.results = lowered.out_info
-        options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, **compiler_options()}
-        self._compiled = threads().submit(lowered.compile, options)
+        largest = max(x.size for x in jax.tree.leaves(arguments))
+        quickly = _one_frame.is_set() and largest <= _QUICKLY_UP_TO
+        self._compiled = threads().submit(_compile, lowered, quickly)
 
     def __call__(self, *arguments: Any) -> Any:
         return jax.block_until_ready(self._compiled.result()(*arguments))
