@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from dcjax.ops.channels import add_to_channels, moments, scale_channels
+from dcjax.ops.platforms import materialize
 
 _MOMENTUM = 0.9  # PyTorch's.
 
@@ -22,6 +23,7 @@ class _BatchNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
+        x = materialize(x) if train else x  # Four sums and two products read it.
         shape, precise = x.shape[-1:], x.astype(jnp.float32)
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
         running_variance = self.variable("batch_stats", "var", jnp.ones, shape)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from dcjax.networks.base import Network, Prediction
+from dcjax.ops.activations import relu
 from dcjax.ops.convolution import Conv
 from dcjax.ops.normalisation import batch_norm
 from dcjax.ops.resampling import max_pool, pad_inputs
@@ -31,7 +32,7 @@ class _Down(nn.Module):
     def __call__(self, x: Array, train: bool) -> Array:
         learned = _conv(self.features - x.shape[-1], stride=2, name="conv")(x)
         x = jnp.concatenate([learned, max_pool(x, 2)], -1)
-        return nn.relu(_global_norm(x, "bn", train))
+        return relu(_global_norm(x, "bn", train))
 
 
 class _Up(nn.Module):
@@ -40,7 +41,7 @@ class _Up(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         x = _conv(self.features, stride=2, transposed=True, name="conv")(x)
-        return nn.relu(_global_norm(x, "bn", train))
+        return relu(_global_norm(x, "bn", train))
 
 
 class _Factorised(nn.Module):
@@ -53,11 +54,11 @@ class _Factorised(nn.Module):
     def __call__(self, x: Array, train: bool) -> Array:
         def pair(y: Array, number: int, dilation: int) -> Array:
             conv = functools.partial(_conv, y.shape[-1], dilation=dilation)
-            y = nn.relu(conv((3, 1), name=f"conv3x1_{number}")(y))
+            y = relu(conv((3, 1), name=f"conv3x1_{number}")(y))
             return _global_norm(conv((1, 3), name=f"conv1x3_{number}")(y), f"bn{number}", train)
 
-        y = pair(nn.relu(pair(x, 1, 1)), 2, self.dilation)
-        return nn.relu(x + nn.Dropout(self.dropout, (1, 2), deterministic=not train)(y))
+        y = pair(relu(pair(x, 1, 1)), 2, self.dilation)
+        return relu(x + nn.Dropout(self.dropout, (1, 2), deterministic=not train)(y))
 
 
 class _ErfNet(nn.Module):
@@ -87,7 +88,7 @@ class _ErfNet(nn.Module):
 def _expand(x: Array, train: bool) -> Array:
     """The rising half of an hourglass, from 1/4 to full size."""
     up = functools.partial(_local_conv, stride=2, transposed=True)
-    x = nn.relu(_local_norm(up(64, name="conv5.0")(x), "conv5.1", train))
+    x = relu(_local_norm(up(64, name="conv5.0")(x), "conv5.1", train))
     return _local_norm(up(32, name="conv6.0")(x), "conv6.1", train)
 
 
@@ -97,8 +98,8 @@ class _FirstHourglass(nn.Module):
         skips = []
         names = ("conv1.0.0", "conv2.0"), ("conv3.0.0", "conv4.0.0")
         for guide, (first, second) in zip(guides, names, strict=True):
-            x = nn.relu(_local_conv(guide.shape[-1], stride=2, name=first)(x))
-            x = nn.relu(_local_conv(guide.shape[-1], name=second)(x))
+            x = relu(_local_conv(guide.shape[-1], stride=2, name=first)(x))
+            x = relu(_local_conv(guide.shape[-1], name=second)(x))
             skips.append(x := jnp.concatenate([x, guide], -1))
         return _expand(x, train), skips
 
@@ -110,8 +111,8 @@ class _SecondHourglass(nn.Module):
             skips, (("conv1", "conv2.0"), ("conv3", "conv4.0.0")), strict=True
         ):
             x = _local_conv(64, stride=2, name=f"{first}.0.0")(x)
-            x = nn.relu(_local_norm(x, f"{first}.1", train))
-            x = nn.relu(_local_conv(skip.shape[-1], name=second)(x) + skip)
+            x = relu(_local_norm(x, f"{first}.1", train))
+            x = relu(_local_conv(skip.shape[-1], name=second)(x) + skip)
         return _expand(x, train)
 
 
@@ -126,10 +127,10 @@ class FusionNet(Network):
         outputs, *guides = _ErfNet(name="depthnet")(both, train)
         guidance, global_depth, global_logit = jnp.unstack(outputs, axis=-1)
 
-        x = nn.relu(_local_conv(32, name="convbnrelu.0.0")(jnp.stack([sparse, guidance], -1)))
+        x = relu(_local_conv(32, name="convbnrelu.0.0")(jnp.stack([sparse, guidance], -1)))
         y, skips = _FirstHourglass(name="hourglass1")(x, guides, train)
         y = _SecondHourglass(name="hourglass2")(x + y, skips, train)
-        features = nn.relu(_local_conv(32, name="fuse.0.0")(x + y))
+        features = relu(_local_conv(32, name="fuse.0.0")(x + y))
         local_depth, local_logit = jnp.unstack(_conv(2, name="fuse.2")(features), axis=-1)
 
         share = nn.sigmoid(local_logit - global_logit)  # A softmax over the two.

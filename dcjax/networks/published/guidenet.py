@@ -9,6 +9,7 @@ from jax import Array
 
 from dcjax.networks.base import Network, Prediction
 from dcjax.networks.published.resnet import BasicBlock, ResNetStage
+from dcjax.ops.activations import relu
 from dcjax.ops.convolution import TORCH_KERNEL_INIT, Conv
 from dcjax.ops.normalisation import batch_norm
 from dcjax.ops.resampling import pad_inputs, total
@@ -46,7 +47,7 @@ class _Up(nn.Module):
             kernel_init=TORCH_KERNEL_INIT,
             name="conv",
         )
-        return nn.relu(batch_norm(conv(x), "bn", train))
+        return relu(batch_norm(conv(x), "bn", train))
 
 
 class _Guide(nn.Module):
@@ -57,15 +58,15 @@ class _Guide(nn.Module):
     @nn.compact
     def __call__(self, x: Array, image: Array, train: bool) -> Array:
         width, both = x.shape[-1], jnp.concatenate([x, image], -1)
-        hidden = nn.relu(_conv(width, name="conv11.conv.0")(both))
+        hidden = relu(_conv(width, name="conv11.conv.0")(both))
         kernels = _conv(9 * width, (self.generator_size,) * 2, sets=9, name="conv12")(hidden)
-        x = nn.relu(batch_norm(filter_locally(x, kernels), "local.bn", train))
+        x = relu(batch_norm(filter_locally(x, kernels), "local.bn", train))
 
-        pooled = nn.relu(_conv(width, name="conv21.conv.0")(both)).mean((1, 2), keepdims=True)
+        pooled = relu(_conv(width, name="conv21.conv.0")(both)).mean((1, 2), keepdims=True)
         mix = _conv(width**2, (1, 1), name="conv22")(pooled).reshape(-1, width, width)
-        x = nn.relu(batch_norm(jnp.einsum("nhwi,noi->nhwo", x, mix), "br.0", train))
+        x = relu(batch_norm(jnp.einsum("nhwi,noi->nhwo", x, mix), "br.0", train))
         x = _conv(width, use_bias=False, name="conv3.conv.0")(x)
-        return nn.relu(batch_norm(x, "conv3.conv.bn", train))
+        return relu(batch_norm(x, "conv3.conv.bn", train))
 
 
 class GuideNet(Network):
@@ -84,7 +85,7 @@ class GuideNet(Network):
         x = _conv(32, (5, 5), use_bias=False, name="conv_img.conv.0")(
             (255 * rgb - _MEAN) / _DEVIATION
         )
-        image = [nn.relu(batch_norm(x, "conv_img.conv.bn", train))]
+        image = [relu(batch_norm(x, "conv_img.conv.bn", train))]
         for level in range(1, 6):
             image.append(down(image[-1], level, "img"))
         for level in range(5, 1, -1):
@@ -92,7 +93,7 @@ class GuideNet(Network):
                 image[level], train
             )
 
-        lidar = [nn.relu(_conv(32, (5, 5), name="conv_lidar.conv.0")(sparse[..., None]))]
+        lidar = [relu(_conv(32, (5, 5), name="conv_lidar.conv.0")(sparse[..., None]))]
         for level in range(1, 5):
             guide = _Guide(1 if self.small else 3, name=f"guide{level}")
             lidar.append(guide(down(lidar[-1], level, "lidar"), image[level], train))

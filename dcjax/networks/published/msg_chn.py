@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from dcjax.networks.base import Network, Prediction
+from dcjax.ops.activations import relu
 from dcjax.ops.convolution import Conv
 from dcjax.ops.resampling import average_pool, pad_inputs, upsample
 
@@ -30,9 +31,9 @@ class _Pair(nn.Module):
             kernel_init=nn.initializers.variance_scaling(1.0, "fan_avg", "normal"),
             bias_init=nn.initializers.constant(0.01),
         )
-        x, (first, second) = (x, "02") if self.stem else (nn.relu(x), "13")
+        x, (first, second) = (x, "02") if self.stem else (relu(x), "13")
         x = conv(_WIDTH, stride=self.stride, transposed=self.transposed, name=first)(x)
-        return conv(self.features, name=second)(nn.relu(x))
+        return conv(self.features, name=second)(relu(x))
 
 
 class _Encoder(nn.Module):

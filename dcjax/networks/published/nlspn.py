@@ -13,6 +13,7 @@ from dcjax.networks.losses import absolute, masked_mean
 from dcjax.networks.published.imagenet import imagenet_variables
 from dcjax.networks.published.propagation import Propagation
 from dcjax.networks.published.resnet import ResNetStage
+from dcjax.ops.activations import relu
 from dcjax.ops.convolution import TORCH_KERNEL_INIT, Conv
 from dcjax.ops.normalisation import batch_norm
 from dcjax.ops.precision import layer_dtype
@@ -25,7 +26,7 @@ _conv = functools.partial(Conv, kernel_init=TORCH_KERNEL_INIT)
 
 
 def _leaky(x: Array) -> Array:
-    return nn.leaky_relu(x, 0.2)
+    return relu(x, 0.2)
 
 
 def _join(x: Array, skip: Array) -> Array:
@@ -88,7 +89,7 @@ class Nlspn(Network):
         confidence = nn.sigmoid(head("cf", 32, 1))[..., 0]
         propagate = Propagation(self.legacy, self.preserve_input, name="prop_layer")
         depth = propagate(initial, head("gd", 64, 8), confidence, sparse)
-        return Prediction(nn.relu(depth), (initial, confidence), x)
+        return Prediction(relu(depth), (initial, confidence), x)
 
     @nn.nowrap
     def pretrained_variables(self, source: str) -> Tree:

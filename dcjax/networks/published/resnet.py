@@ -6,6 +6,7 @@ from collections.abc import Callable
 import flax.linen as nn
 from jax import Array
 
+from dcjax.ops.activations import relu
 from dcjax.ops.convolution import Conv
 from dcjax.ops.normalisation import batch_norm
 
@@ -20,7 +21,7 @@ class BasicBlock(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         conv = functools.partial(Conv, self.features, use_bias=False, kernel_init=self.kernel_init)
-        y = nn.relu(batch_norm(conv(stride=self.stride, name="conv1")(x), "bn1", train))
+        y = relu(batch_norm(conv(stride=self.stride, name="conv1")(x), "bn1", train))
         y = batch_norm(conv(name="conv2")(y), "bn2", train)
         if self.stride > 1:
             x = conv((1, 1), self.stride, name="downsample.0")(x)
@@ -41,5 +42,5 @@ class ResNetStage(nn.Module):
         for index in range(self.blocks):
             stride = 1 if index else self.stride
             block = BasicBlock(self.features, stride, self.kernel_init, name=str(index))
-            x = nn.relu(block(x, train))
+            x = relu(block(x, train))
         return x
