@@ -10,13 +10,14 @@ from jax import lax
 from dcjax.networks.losses import absolute
 from dcjax.networks.published.guidenet import filter_locally
 from dcjax.networks.published.propagation import sampler
-from dcjax.ops import attention
+from dcjax.ops import attention, cpu_convolution, winograd
+from dcjax.ops.activations import relu
 from dcjax.ops.channels import moments
 from dcjax.ops.convolution import convolve, convolve_transposed
 from dcjax.ops.normalisation import batch_norm
 from dcjax.ops.platforms import plain_operations
 from dcjax.ops.resampling import depth_to_space, max_pool, pad, space_to_depth, upsample
-from dcjax.ops.windows import Window
+from dcjax.ops.windows import Window, slide
 from dcjax.runtime import compiler_options
 
 AXES = "NHWC", "HWIO", "NHWC"
@@ -51,7 +52,10 @@ def assert_same_with_gradients(ours, theirs, *arguments, tolerance=1e-4):
     [
         *((window, size, (3, 5)) for window in WINDOWS for size in ((7, 10), (96, 161))),
         *((window, (7, 10), (5, 3)) for window in WINDOWS[4:8]),
-        (Window((3, 3)), (13, 18), (64, 128)),  # Winograd's.
+        *(
+            (window, (17, 18), (64, 65))
+            for window in (WINDOWS[0], WINDOWS[6], Window((1, 3), 1, 2))
+        ),
     ],
     ids=str,
 )
@@ -68,6 +72,35 @@ def test_convolution_equals_xla(window, size, channels, rng):
     if size == (7, 10):  # The forms that GPUs, TPUs and exported files get.
         with plain_operations(True):
             assert_same_with_gradients(ours, plain, *map(np.float32, (x, kernel)))
+
+
+@pytest.mark.parametrize(
+    ("window", "shape"),  # Bands of each image, then groups of whole images.
+    [(Window((3, 3)), (2, 21, 9)), (Window((3, 1), 1, 2), (2, 19, 5)), (Window((3, 3)), (6, 3, 6))],
+    ids=str,
+)
+def test_convolution_in_blocks_equals_xla(window, shape, rng, monkeypatch):
+    monkeypatch.setattr(winograd, "_TILES", 4)
+    for module in winograd, cpu_convolution:
+        monkeypatch.setattr(module, "_VALUES", 300)
+    x, dy = (np.float32(rng.normal(size=(*shape, channels))) for channels in (3, 4))
+    kernel = np.float32(rng.normal(size=(*window.size, 3, 4)))
+
+    def ours():
+        y, both = winograd.convolve(x, kernel, window), winograd.gradients(x, kernel, dy, window)
+        return y, *both, cpu_convolution.kernel_gradient(x, dy, window)
+
+    with jax.default_matmul_precision("highest"):
+        y, backward = jax.vjp(lambda *a: slide(*a, window.padding, 1, window.dilation), x, kernel)
+        dx, gradient = backward(dy)
+        for got, expected in zip(jax.jit(ours)(), (y, dx, gradient, gradient), strict=True):
+            np.testing.assert_allclose(got, expected, atol=1e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("slope", [0.0, 0.2])
+def test_relu_equals_linens_also_at_zero(slope):
+    linens = (lambda x: nn.leaky_relu(x, slope)) if slope else nn.relu
+    assert_same_with_gradients(lambda x: relu(x, slope), linens, np.float32([-1, -2, 0, 3]))
 
 
 @pytest.mark.parametrize(("size", "padding"), [(3, (1, 2)), (2, (1, 1))])

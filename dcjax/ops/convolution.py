@@ -1,15 +1,17 @@
 """The one convolution layer, with gradients that are fast on a CPU.
 
 A transposed convolution is a convolution's input gradient, so three operations cover both layers
-and their gradients. XLA's CPU backend is fast only for the forward convolution, so on a CPU
-`cpu_convolution` computes all three. GPUs, TPUs and exported files use XLA's own.
+and their gradients. On a single CPU device `cpu_convolution` computes all three, in float32. GPUs,
+TPUs and exported files use XLA's own.
 """
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 from jax.ad_checkpoint import checkpoint_name
 
@@ -45,48 +47,43 @@ def _xla_kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
     return jax.linear_transpose(lambda kernel: _xla_forward(x, kernel, window), kernel)(dy)[0]
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def _forward(x: Array, kernel: Array, window: Window) -> Array:
-    return by_platform(
-        x,
-        kernel,
-        cpu=functools.partial(cpu_convolution.forward, window=window),
-        plain=functools.partial(_xla_forward, window=window),
-    )
+def _xla_gradients(x: Array, kernel: Array, dy: Array, window: Window) -> tuple[Array, Array]:
+    return _xla_input_gradient(dy, kernel, window, x.shape), _xla_kernel_gradient(x, dy, window)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def _input_gradient(dy: Array, kernel: Array, window: Window, shape: Shape) -> Array:
-    return by_platform(
-        dy,
-        kernel,
-        cpu=functools.partial(cpu_convolution.input_gradient, window=window, shape=shape),
-        plain=functools.partial(_xla_input_gradient, window=window, shape=shape),
-    )
+def _by_platform(cpu: Callable[..., Any], plain: Callable[..., Any]) -> Callable[..., Any]:
+    """Joins two forms of a function of arrays, and of a `window` and perhaps a `shape`."""
+
+    def chosen(*arrays: Array, **fixed: Any) -> Any:
+        def in_float32(*arrays: Array) -> Any:
+            results = cpu(*map(jnp.float32, arrays), **fixed)
+            return jax.tree.map(lambda x: x.astype(arrays[0].dtype), results)
+
+        # With a sharded batch, the CPU's loops would run collectives in an order that varies. And
+        # the taps of a window that is both strided and dilated do not split into phases.
+        window = fixed["window"]
+        if jax.device_count() > 1 or min(window.stride, window.dilation) > 1:
+            return plain(*arrays, **fixed)
+        return by_platform(*arrays, cpu=in_float32, plain=functools.partial(plain, **fixed))
+
+    chosen.__name__ = cpu.__name__  # For profiles.
+    return jax.jit(chosen, static_argnames=("window", "shape"))
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def _kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
-    # With a sharded batch, the CPU form's loops would run collectives in an order that varies.
-    if jax.device_count() > 1:
-        return _xla_kernel_gradient(x, dy, window)
-    return by_platform(
-        x,
-        dy,
-        cpu=functools.partial(cpu_convolution.kernel_gradient, window=window),
-        plain=functools.partial(_xla_kernel_gradient, window=window),
-    )
+_forward = _by_platform(cpu_convolution.forward, _xla_forward)
+_input_gradient = _by_platform(cpu_convolution.input_gradient, _xla_input_gradient)
+_kernel_gradient = _by_platform(cpu_convolution.kernel_gradient, _xla_kernel_gradient)
+_gradients = _by_platform(cpu_convolution.gradients, _xla_gradients)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def convolve(x: Array, kernel: Array, window: Window) -> Array:
     """Cross-correlates x (N, H, W, in) with a kernel (rows, columns, in, out)."""
-    return _forward(x, kernel, window)
+    return _forward(x, kernel, window=window)
 
 
 def _convolve_backward(window: Window, saved: tuple[Array, Array], dy: Array) -> tuple[Array, ...]:
-    x, kernel = saved
-    return _input_gradient(dy, kernel, window, x.shape), _kernel_gradient(x, dy, window)
+    return _gradients(*saved, dy, window=window)
 
 
 convolve.defvjp(lambda x, k, window: (convolve(x, k, window), (x, k)), _convolve_backward)
@@ -97,14 +94,14 @@ def convolve_transposed(x: Array, kernel: Array, window: Window) -> Array:
     """Enlarges x (N, H, W, in) by exactly the stride, with a kernel (rows, columns, out, in)."""
     batch, height, width, _ = x.shape
     shape = batch, height * window.stride, width * window.stride, kernel.shape[2]
-    return _input_gradient(x, kernel, window, shape)
+    return _input_gradient(x, kernel, window=window, shape=shape)
 
 
 def _transposed_backward(
     window: Window, saved: tuple[Array, Array], dy: Array
 ) -> tuple[Array, ...]:
     x, kernel = saved
-    return _forward(dy, kernel, window), _kernel_gradient(dy, x, window)
+    return _forward(dy, kernel, window=window), _kernel_gradient(dy, x, window=window)
 
 
 convolve_transposed.defvjp(

@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
+import jax.numpy as jnp
 from jax import Array, lax
+
+from dcjax.ops.platforms import materialize
 
 Shape = tuple[int, ...]
 
@@ -39,3 +42,12 @@ def slide(
     return lax.conv_general_dilated(
         x, kernel, steps, padding, *dilations, axes, precision=precision
     )
+
+
+def read_pixels(x: Array, image: Array, row: Array, column: Array) -> Array:
+    """x[image, row, column] for x (N, H, W, C), and 0 outside, as one loop on a CPU."""
+    _, height, width, channels = x.shape
+    inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
+    index = jnp.where(inside, (image * height + row) * width + column, -1)
+    pixels = materialize(x).reshape(-1, channels).at[index]
+    return materialize(pixels.get(mode="fill", fill_value=0, wrap_negative_indices=False))
