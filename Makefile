@@ -4,6 +4,8 @@ ACCELERATOR ?=
 # The environment of `make gpu-compile`, and the arguments of its script.
 GPU_ENV ?= .venv-gpu
 ARGS ?=
+# The file of PyTorch modules that `make benchmark` times beside ours. It needs torch in .venv.
+PEERS ?=
 BIN := .venv/bin
 # Running needs less than testing, which has every extra but torch.
 READY := .venv/.ready
@@ -29,7 +31,7 @@ lint: $(READY_TO_TEST)
 	$(BIN)/mypy
 
 benchmark: $(READY) $(PLUGIN)
-	$(BIN)/python benchmarks/networks.py
+	$(BIN)/python benchmarks/networks.py $(PEERS:%=--peers %)
 	$(BIN)/python benchmarks/pipeline.py
 	$(BIN)/python benchmarks/commands.py
 

@@ -5,13 +5,16 @@ python benchmarks/networks.py [--networks ...] [--jobs ...] [--peers FILE] [--co
 FILE has a function for each network, of its name, that makes a `torch.nn.Module`. That takes rgb
 (N, 3, H, W) in 0..1 and sparse (N, 1, H, W) metres, and returns depth (N, 1, H, W). The bundled
 model is compared with `fusionnet`.
+
+Both sides always have the same allocator. By default it keeps freed memory, as in dcjax's commands,
+except for the package's own models, which are timed as a program that imports dcjax finds them.
 """
 
 import argparse
 import statistics
 
 import numpy as np
-from timing import Timing, alone, print_row
+from timing import Timing, alone, print_row, set_allocator
 
 _SHIPPED = "bundled", "large"
 _SIZES = {"nlspn": (228, 304)} | dict.fromkeys(_SHIPPED, (352, 1216))  # Any other's is 256x1216.
@@ -36,8 +39,9 @@ def show(title: str, timing: Timing, *rest: str) -> None:
     print_row(title, *cells, *rest)
 
 
-def compare(options: argparse.Namespace, name: str, job: str, limit: float) -> float | None:
-    """Prints our row and the peer's, and returns the speed-up over the peer's best."""
+def compare(options: argparse.Namespace, name: str, job: str, limit: float) -> dict[str, float]:
+    """Prints our row and the peer's, and returns the speed-up over each variant of the peer."""
+    set_allocator(options.allocator == "keep" if options.allocator else name not in _SHIPPED)
     shape = options.batch, *(options.size or _SIZES.get(name, (256, 1216)))
     data, share = (random_frames(shape), options.repeats), ""
     if name in _SHIPPED:
@@ -51,14 +55,26 @@ def compare(options: argparse.Namespace, name: str, job: str, limit: float) -> f
         share = f"{work / ours.seconds / limit:.0%}"
     show(f"{name}, {job}, {'x'.join(map(str, shape))}", ours, share)
     if not options.peers or job not in _PASSES:
-        return None
-    peer, ratios = "fusionnet" if name in _SHIPPED else name, []
-    for variant in options.variants:
+        return {}
+    peer, ratios = "fusionnet" if name in _SHIPPED else name, {}
+    for variant in options.variants[job]:
         settings = options.peers, peer, variant, job != "inference"
         theirs = alone(call, "peers", "time_module", *settings, *data)
-        ratios.append(theirs.seconds / ours.seconds)
-        show(f"  PyTorch {peer}, {variant}", theirs, "", f"{ratios[-1]:.2f}x")
-    return min(ratios)
+        ratios[variant] = theirs.seconds / ours.seconds
+        show(f"  PyTorch {peer}, {variant}", theirs, "", f"{ratios[variant]:.2f}x")
+    return ratios
+
+
+def summarise(job: str, speedups: list[dict[str, float]]) -> None:
+    """Prints the geometric means over the networks, against the better float32 and bfloat16."""
+    exact = [variant for variant in speedups[0] if "bfloat16" not in variant]
+    for variants in [exact, *([variant] for variant in speedups[0] if variant not in exact)]:
+        least = [min(row[variant] for variant in variants) for row in speedups]
+        title = " or ".join(variants)
+        mean = statistics.geometric_mean(least)
+        print(
+            f"{job}, against {title}: {mean:.2f}x in the geometric mean, {min(least):.2f}x at least"
+        )
 
 
 def main() -> None:
@@ -67,6 +83,7 @@ def main() -> None:
     add("--networks", nargs="+", default=["msg_chn", "fusionnet", "guidenet", "nlspn", *_SHIPPED])
     add("--jobs", nargs="+", choices=_JOBS, default=list(_PASSES))
     add("--peers", metavar="FILE")
+    add("--allocator", choices=("keep", "default"))
     add("--size", type=int, nargs=2)
     add("--batch", type=int, default=1)
     add("--repeats", type=int, default=3)
@@ -81,7 +98,7 @@ def main() -> None:
         names = [name for name in options.networks if name not in _SHIPPED or job == "inference"]
         ratios = {name: compare(options, name, job, limit) for name in names}
         if alike := [ratio for name, ratio in ratios.items() if ratio and name not in _SHIPPED]:
-            print(f"{job}: {statistics.geometric_mean(alike):.2f}x in the geometric mean")
+            summarise(job, alike)
 
 
 if __name__ == "__main__":

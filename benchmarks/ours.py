@@ -17,7 +17,7 @@ from dcjax.cli.options import changed_config
 from dcjax.methods import State, initial_state
 from dcjax.networks import NETWORKS, Conv
 from dcjax.ops.precision import has_bfloat16
-from dcjax.runtime import compiler_options, prepare_process
+from dcjax.runtime import compiler_options
 from dcjax.training.job import Job
 from dcjax.training.loop import begin
 from dcjax.training.step import compile_step, make_mesh, replicated, send
@@ -44,9 +44,8 @@ def job_without_data(name: str, settings: list[str]) -> Job:
     return build_job(config)
 
 
-def _as_a_command() -> None:
-    jax.config.update("jax_enable_compilation_cache", False)  # The first call is to compile.
-    prepare_process()
+def _compile_anew() -> None:
+    jax.config.update("jax_enable_compilation_cache", False)
 
 
 def _on_device(timing: Timing) -> Timing:
@@ -102,7 +101,7 @@ def shipped(name: str, frames: dict[str, np.ndarray], repeats: int) -> Timing:
 
 
 def inference(name: str, frames: dict[str, np.ndarray], repeats: int) -> Timing:
-    _as_a_command()
+    _compile_anew()
     network = NETWORKS[name]
     state = jax.device_put(_like(lambda: initial_state(network, jax.random.key(0))))
     arguments = state.student, jnp.float32(frames["rgb"] / 255), jnp.asarray(frames["sparse"])
@@ -127,7 +126,7 @@ def training(
     name: str, kind: str, settings: list[str], frames: dict[str, np.ndarray], repeats: int
 ) -> Timing:
     """The step that `dcjax train` takes, with the optimiser and the check for non-finite values."""
-    _as_a_command()
+    _compile_anew()
     base, *changes = STEPS[kind]
     changes += [f"network={name}", f"data.batch_size={len(frames['rgb'])}"]
     job = job_without_data(base, [f"--config.{change}" for change in changes] + settings)

@@ -7,8 +7,13 @@ import torch
 from timing import Timing, measure
 
 
-def variants() -> list[str]:
-    return ["eager", "channels last"] + ["compiled, bfloat16"] * torch.cuda.is_available()
+def variants() -> dict[str, list[str]]:
+    """The variants for each job. On a CPU, bfloat16 is only for training, where oneDNN has it."""
+    formats = ["eager", "channels last"]
+    if torch.cuda.is_available():
+        return {job: [*formats, "compiled, bfloat16"] for job in ("inference", "supervised")}
+    has_bfloat16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return {"inference": formats, "supervised": formats + ["autocast, bfloat16"] * has_bfloat16}
 
 
 def time_module(
@@ -27,13 +32,13 @@ def time_module(
         torch.from_numpy(x).permute(0, 3, 1, 2).to(device).contiguous(memory_format=layout)
         for x in arrays
     )
-    is_compiled = variant.startswith("compiled")
+    is_compiled, is_mixed = variant.startswith("compiled"), variant.endswith("bfloat16")
     torch.backends.cudnn.benchmark = True
     predict = torch.compile(module) if is_compiled else module
     optimizer = torch.optim.Adam(module.parameters())
 
     def call() -> None:
-        with torch.inference_mode(not train), torch.autocast(device, torch.bfloat16, is_compiled):
+        with torch.inference_mode(not train), torch.autocast(device, torch.bfloat16, is_mixed):
             depth = predict(rgb, sparse)
         if train:
             optimizer.zero_grad()

@@ -1,6 +1,7 @@
 """What the benchmarks share: a clock, and a new process for each thing that is timed."""
 
 import multiprocessing
+import os
 import resource
 import statistics
 import time
@@ -26,6 +27,13 @@ def measure(call: Callable[[], object], repeats: int) -> Timing:
         times.append(time.perf_counter() - start)
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return Timing(times[0], statistics.median(times[1:]), peak)
+
+
+def set_allocator(keep_freed_memory: bool) -> None:
+    """Gives later processes glibc's defaults, or the settings of `runtime.prepare_process`."""
+    tunables = "mmap_max=0", f"trim_threshold={2**62}", "arena_max=1"
+    chosen = (f"glibc.malloc.{tunable}" for tunable in tunables if keep_freed_memory)
+    os.environ["GLIBC_TUNABLES"] = ":".join(chosen)
 
 
 def alone(function: Callable[..., Any], *arguments: Any) -> Any:
