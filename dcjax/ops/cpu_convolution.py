@@ -82,7 +82,7 @@ def kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
         return summed + jnp.einsum("pi,pj->ij", *pair), None
 
     summed = jnp.zeros(sorted((patch, outputs)))
-    summed, _ = lax.scan(add_block, summed, np.arange(0, batch * rows, count))
+    summed, _ = lax.scan(add_block, summed, jnp.arange(0, batch * rows, count))
     return materialize(summed.T if patch > outputs else summed).reshape(*window.size, -1, outputs)
 
 
