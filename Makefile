@@ -32,6 +32,7 @@ lint: $(READY_TO_TEST)
 
 benchmark: $(READY) $(PLUGIN)
 	$(BIN)/python benchmarks/networks.py $(PEERS:%=--peers %)
+	$(BIN)/python benchmarks/models.py $(PEERS:%=--peers %)
 	$(BIN)/python benchmarks/pipeline.py
 	$(BIN)/python benchmarks/commands.py
 

@@ -52,7 +52,7 @@ def for_one_frame() -> Iterator[None]:
 
 
 def _compile(lowered: Any, quickly: bool) -> Any:
-    options, compiled = {"xla_cpu_prefer_vector_width": 512, **compiler_options()}, None
+    options, compiled = compiler_options(), None
     if quickly:
         with contextlib.suppress(jax.errors.JaxRuntimeError):  # A later XLA may lack the option.
             compiled = lowered.compile(options | _QUICKLY)
