@@ -45,6 +45,7 @@ from dcjax.ops.platforms import materialize
 from dcjax.ops.style import unit_rgb
 
 _INTEGER = jax.ShapeDtypeStruct((), np.int32)
+Windows = list[Array]  # Depth and doubt, each (PIXELS, cells).
 
 
 def _points(sparse: Array) -> Any:
@@ -59,8 +60,8 @@ def _image(rgb: Array, features: Array | None, sparse: Array, size: Size) -> Any
 
 def _band(
     network: Surfaces, bands: int, variables: Tree, maps: Maps, size: Size, band: Array
-) -> Array:
-    """Depth and doubt, (2, PIXELS, cells), in one of equally high bands of the frame's cells.
+) -> Windows:
+    """The windows in one of equally high bands of the frame's cells.
 
     The cells follow each other without the canvas's padding, which so takes no time.
     """
@@ -70,23 +71,25 @@ def _band(
     room = -(-height // bands) * width
     step = min(room, CELLS_AT_ONCE.get(jax.default_backend(), CELLS_AT_ONCE["plain"]))
 
-    def turn(number: Array, windows: Array) -> Array:
+    def turn(number: Array, windows: Windows) -> Windows:
         row, column = divide(band * count + number * step + jnp.arange(step), extent[1])
         cells = materialize(jnp.minimum(row, extent[0] - 1) * width + column)
         found: Any = network.apply(variables, method=lambda x: x.head(*maps, cells, extent))
-        new = materialize(jnp.stack([found[0], doubt_of(materialize(found[1]))]))
-        return lax.dynamic_update_slice(windows, new, (0, 0, number * step))
+        new = map(materialize, (found[0], doubt_of(materialize(found[1]))))
+        return [
+            lax.dynamic_update_slice(*x, (0, number * step)) for x in zip(windows, new, strict=True)
+        ]
 
-    return lax.fori_loop(0, -(-count // step), turn, jnp.zeros((2, PIXELS, room + -room % step)))
+    return lax.fori_loop(0, -(-count // step), turn, [jnp.zeros((PIXELS, room + -room % step))] * 2)
 
 
 def _join(
-    respectful: bool, bands: list[Array], scale: Array, near: Array, sparse: Array, size: Size
+    respectful: bool, bands: list[Windows], scale: Array, near: Array, sparse: Array, size: Size
 ) -> list[Array]:
     sparse, extent = sparse[None], in_cells(size, CELL)
     depth, doubt = (materialize(jnp.concatenate(x, 1)) for x in zip(*bands, strict=True))
     band, row = divide(jnp.arange(sparse.shape[1] // CELL), -(-extent[0] // len(bands)))
-    starts = band * bands[0].shape[2] + row * extent[1]
+    starts = band * bands[0][0].shape[1] + row * extent[1]
     depth, logit = assemble(scale, depth, doubt, sparse.shape, extent, starts[None])
     depth = jnp.maximum(depth, least_depth(sparse))
     return finish(sparse, depth, materialize(jax.nn.sigmoid(logit) * near), respectful, size)
@@ -109,7 +112,9 @@ def _compile(network: Surfaces, respectful: bool, key: Any, bands: int, canvas: 
     (scale, point_maps), (image_maps, near) = points.results, image.results
     variables, maps = placeholders(key), (point_maps, *image_maps)
     band = Program(functools.partial(_band, network, bands), variables, maps, SIZE, _INTEGER)
-    windows = [band.results.update(sharding=jax.tree.leaves(variables)[0].sharding)] * bands
+    windows = [
+        [x.update(sharding=jax.tree.leaves(variables)[0].sharding) for x in band.results]
+    ] * bands
     join = Program(functools.partial(_join, respectful), windows, scale, near, sparse, SIZE)
     return _Stages(points, image, band, join)
 
