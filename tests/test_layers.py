@@ -51,7 +51,7 @@ def assert_same_with_gradients(ours, theirs, *arguments, tolerance=1e-4):
     ("window", "size", "channels"),
     [
         *((window, size, (3, 5)) for window in WINDOWS for size in ((7, 10), (96, 161))),
-        *((window, (7, 10), (5, 3)) for window in WINDOWS[4:8]),
+        *((window, (7, 10), (5, 3)) for window in (*WINDOWS[4:8], Window((2, 2)))),
         *(
             (window, (17, 18), (64, 65))
             for window in (WINDOWS[0], WINDOWS[6], Window((1, 3), 1, 2))
@@ -91,7 +91,7 @@ def test_convolution_in_blocks_equals_xla(window, shape, rng, monkeypatch):
         return y, *both, cpu_convolution.kernel_gradient(x, dy, window)
 
     with jax.default_matmul_precision("highest"):
-        y, backward = jax.vjp(lambda *a: slide(*a, window.padding, 1, window.dilation), x, kernel)
+        y, backward = jax.vjp(lambda *a: slide(*a, window), x, kernel)
         dx, gradient = backward(dy)
         for got, expected in zip(jax.jit(ours)(), (y, dx, gradient, gradient), strict=True):
             np.testing.assert_allclose(got, expected, atol=1e-5 * np.abs(expected).max())

@@ -1,7 +1,7 @@
 """The one convolution layer, with gradients that are fast on a CPU.
 
-A transposed convolution is a convolution's input gradient, so three operations cover both layers
-and their gradients. On a single CPU device `cpu_convolution` computes all three, in float32. GPUs,
+A transposed convolution is a convolution's input gradient, so the two layers share their
+operations. On a single CPU device `cpu_convolution` has faster forms of them, in float32. GPUs,
 TPUs and exported files use XLA's own.
 """
 
@@ -12,66 +12,46 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.ad_checkpoint import checkpoint_name
 
 from dcjax.ops import cpu_convolution
 from dcjax.ops.channels import add_to_channels
 from dcjax.ops.platforms import by_platform
-from dcjax.ops.precision import layer_dtype, layer_precision
-from dcjax.ops.windows import Shape, Window, slide
+from dcjax.ops.precision import layer_dtype
+from dcjax.ops.windows import Window, slide, slide_back
 
 CONVOLVED = "convolved"  # Marks the outputs that rematerialisation keeps.
 TORCH_KERNEL_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 
 
-def _xla_forward(x: Array, kernel: Array, window: Window) -> Array:
-    precision = layer_precision(*kernel.shape[2:])
-    return slide(x, kernel, window.padding, window.stride, window.dilation, precision)
-
-
-def _xla_input_gradient(dy: Array, kernel: Array, window: Window, shape: Shape) -> Array:
-    # Written out, because the kernel layout that autodiff would choose has no ONNX equivalent.
-    padding = [
-        (reach - before, size + before - 1 - window.stride * (count - 1))
-        for reach, (before, _), size, count in zip(
-            window.reach, window.padding, shape[1:3], dy.shape[1:3], strict=True
-        )
-    ]
-    flipped, precision = lax.rev(kernel.mT, (0, 1)), layer_precision(*kernel.shape[2:])
-    return slide(dy, flipped, padding, 1, window.dilation, precision, window.stride)
-
-
 def _xla_kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
     kernel = jax.ShapeDtypeStruct((*window.size, x.shape[-1], dy.shape[-1]), dy.dtype)
-    return jax.linear_transpose(lambda kernel: _xla_forward(x, kernel, window), kernel)(dy)[0]
+    return jax.linear_transpose(lambda kernel: slide(x, kernel, window), kernel)(dy)[0]
 
 
 def _xla_gradients(x: Array, kernel: Array, dy: Array, window: Window) -> tuple[Array, Array]:
-    return _xla_input_gradient(dy, kernel, window, x.shape), _xla_kernel_gradient(x, dy, window)
+    return slide_back(dy, kernel, window, x.shape), _xla_kernel_gradient(x, dy, window)
 
 
 def _by_platform(cpu: Callable[..., Any], plain: Callable[..., Any]) -> Callable[..., Any]:
-    """Joins two forms of a function of arrays, and of a `window` and perhaps a `shape`."""
+    """Joins two forms of a function of arrays and a `window`."""
 
-    def chosen(*arrays: Array, **fixed: Any) -> Any:
+    def chosen(*arrays: Array, window: Window) -> Any:
         def in_float32(*arrays: Array) -> Any:
-            results = cpu(*map(jnp.float32, arrays), **fixed)
+            results = cpu(*map(jnp.float32, arrays), window)
             return jax.tree.map(lambda x: x.astype(arrays[0].dtype), results)
 
-        # With a sharded batch, the CPU's loops would run collectives in an order that varies. And
-        # the taps of a window that is both strided and dilated do not split into phases.
-        window = fixed["window"]
-        if jax.device_count() > 1 or min(window.stride, window.dilation) > 1:
-            return plain(*arrays, **fixed)
-        return by_platform(*arrays, cpu=in_float32, plain=functools.partial(plain, **fixed))
+        # With a sharded batch, the CPU's loops would run collectives in an order that varies.
+        if jax.device_count() > 1:
+            return plain(*arrays, window)
+        return by_platform(*arrays, cpu=in_float32, plain=functools.partial(plain, window=window))
 
     chosen.__name__ = cpu.__name__  # For profiles.
-    return jax.jit(chosen, static_argnames=("window", "shape"))
+    return jax.jit(chosen, static_argnames="window")
 
 
-_forward = _by_platform(cpu_convolution.forward, _xla_forward)
-_input_gradient = _by_platform(cpu_convolution.input_gradient, _xla_input_gradient)
+_forward = _by_platform(cpu_convolution.forward, slide)
 _kernel_gradient = _by_platform(cpu_convolution.kernel_gradient, _xla_kernel_gradient)
 _gradients = _by_platform(cpu_convolution.gradients, _xla_gradients)
 
@@ -94,7 +74,7 @@ def convolve_transposed(x: Array, kernel: Array, window: Window) -> Array:
     """Enlarges x (N, H, W, in) by exactly the stride, with a kernel (rows, columns, out, in)."""
     batch, height, width, _ = x.shape
     shape = batch, height * window.stride, width * window.stride, kernel.shape[2]
-    return _input_gradient(x, kernel, window=window, shape=shape)
+    return slide_back(x, kernel, window, shape)
 
 
 def _transposed_backward(

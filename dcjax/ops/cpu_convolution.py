@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from dcjax.ops import winograd
 from dcjax.ops.platforms import materialize
-from dcjax.ops.windows import Shape, Window, read_pixels, slide
+from dcjax.ops.windows import Window, read_pixels, slide, slide_back
 
 _VALUES = 2**20  # Unfolded inputs in each block of a kernel gradient, which stay in the cache.
 # The fewest inputs and outputs at which Winograd's form pays. It gains more for the gradients.
@@ -26,40 +26,7 @@ def _suits_winograd(x: Array, kernel: Array, window: Window, channels: int) -> b
 def forward(x: Array, kernel: Array, window: Window) -> Array:
     if _suits_winograd(x, kernel, window, _WIDE):
         return winograd.convolve(x, kernel, window)
-    return slide(materialize(x), kernel, window.padding, window.stride, window.dilation)
-
-
-def input_gradient(dy: Array, kernel: Array, window: Window, shape: Shape) -> Array:
-    """An ordinary convolution for each of the stride x stride phases of the input's pixels.
-
-    The window must not be both strided and dilated.
-    """
-    stride, (batch, height, width, channels) = window.stride, shape
-    dy, cells = materialize(dy), (-(-height // stride), -(-width // stride))
-
-    def phase(*offsets: int) -> Array:
-        (down, top), (across, left) = [
-            divmod(offset + before, stride)
-            for offset, (before, _) in zip(offsets, window.padding, strict=True)
-        ]
-        taps = kernel[top::stride, left::stride][::-1, ::-1].mT
-        if not taps.size:
-            return jnp.zeros((batch, *cells, channels), dy.dtype)
-        padding = [
-            (
-                window.dilation * (taps.shape[axis] - 1) - shift,
-                cells[axis] - dy.shape[1 + axis] + shift,
-            )
-            for axis, shift in enumerate((down, across))
-        ]
-        return materialize(slide(dy, taps, padding, dilation=window.dilation))
-
-    # Unlike stacking, selecting fuses with whatever reads the result.
-    dx = jnp.zeros((batch, cells[0], stride, cells[1], stride, channels))
-    for i, j in np.ndindex(stride, stride):
-        here = (jnp.arange(stride)[:, None, None, None] == i) & (jnp.arange(stride)[:, None] == j)
-        dx = jnp.where(here, phase(i, j)[:, :, None, :, None], dx)
-    return dx.reshape(batch, cells[0] * stride, cells[1] * stride, channels)[:, :height, :width]
+    return slide(materialize(x), kernel, window)
 
 
 def kernel_gradient(x: Array, dy: Array, window: Window) -> Array:
@@ -90,7 +57,7 @@ def gradients(x: Array, kernel: Array, dy: Array, window: Window) -> tuple[Array
     """The gradients of `forward` for x and for the kernel."""
     if _suits_winograd(x, kernel, window, _WIDE_FOR_GRADIENTS):
         return winograd.gradients(x, kernel, dy, window)
-    dx = input_gradient(dy, kernel, window, x.shape)
+    dx = slide_back(dy, kernel, window, x.shape)
     if dy.shape[:3] == x.shape[:3] and window.stride == 1 and dy.shape[3] < x.shape[3]:
         # Unfolding the narrower of the two copies less, and gives the mirrored kernel's gradient.
         return dx, materialize(kernel_gradient(dy, x, window)[::-1, ::-1].mT)
