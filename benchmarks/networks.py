@@ -11,6 +11,7 @@ except for the package's own models, which are timed as a program that imports d
 """
 
 import argparse
+import functools
 import statistics
 
 import numpy as np
@@ -34,6 +35,11 @@ def random_frames(shape: tuple[int, int, int]) -> dict[str, np.ndarray]:
     return {"rgb": rgb, "sparse": depth * (rng.random(shape) < 0.05), "depth": depth}
 
 
+@functools.cache
+def operations(name: str, shape: tuple[int, int, int]) -> int:
+    return alone(call, "ours", "operations", name, shape)
+
+
 def show(title: str, timing: Timing, *rest: str) -> None:
     cells = f"{timing.first:.1f}", f"{timing.seconds:.4f}", f"{timing.peak / 1e9:.1f}"
     print_row(title, *cells, *rest)
@@ -51,7 +57,7 @@ def compare(options: argparse.Namespace, name: str, job: str, limit: float) -> d
     else:
         ours = alone(call, "ours", "training", name, job, options.settings, *data)
     if job in _PASSES and name not in _SHIPPED:
-        work = _PASSES[job] * alone(call, "ours", "operations", name, shape)
+        work = _PASSES[job] * operations(name, shape)
         share = f"{work / ours.seconds / limit:.0%}"
     show(f"{name}, {job}, {'x'.join(map(str, shape))}", ours, share)
     if not options.peers or job not in _PASSES:
@@ -80,7 +86,7 @@ def summarise(job: str, speedups: list[dict[str, float]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    add("--networks", nargs="+", default=["msg_chn", "fusionnet", "guidenet", "nlspn", *_SHIPPED])
+    add("--networks", nargs="+", default=["msg_chn", "fusionnet", "guidenet", "nlspn"])
     add("--jobs", nargs="+", choices=_JOBS, default=list(_PASSES))
     add("--peers", metavar="FILE")
     add("--allocator", choices=("keep", "default"))

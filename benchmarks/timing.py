@@ -18,15 +18,22 @@ class Timing(NamedTuple):
     peak: float
 
 
+def _peak() -> int:
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
 def measure(call: Callable[[], object], repeats: int) -> Timing:
-    """Times `call`, which must wait for its result: `repeats` times, and for at least a second."""
+    """Times `call`, which must wait for its result: `repeats` times, and for at least a second.
+
+    Calls that raise the peak of memory are left out, as a long run has only a few of them.
+    """
     times: list[float] = []
     while len(times) <= repeats or sum(times[1:]) < 1:
-        start = time.perf_counter()
+        before, start = _peak(), time.perf_counter()
         call()
-        times.append(time.perf_counter() - start)
-    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return Timing(times[0], statistics.median(times[1:]), peak)
+        if not times or _peak() < 1.05 * before:
+            times.append(time.perf_counter() - start)
+    return Timing(times[0], statistics.median(times[1:]), _peak())
 
 
 def set_allocator(keep_freed_memory: bool) -> None:
