@@ -11,15 +11,14 @@ import numpy as np
 
 import dcjax
 from dcjax.config import base_config
+from dcjax.data.sensors import kitti_bands
 from dcjax.data.source import Frame
 from dcjax.evaluation.evaluate import Predictor, evaluate
 from dcjax.evaluation.tables import print_rows
-from dcjax.geometry.projection import lift
 from dcjax.models.baselines import BASELINES
 from dcjax.workflows.sources import open_files, with_fixed_points
 
 _KITTI = np.array([[721.5, 0, 596.6], [0, 721.5, 149.9], [0, 0, 1]])  # Of its selected frames.
-_LINE = 0.4  # Degrees between the HDL-64E's beams, on average.
 
 
 def frames(root: str, *, nyu: bool = False, images: bool = True) -> list[Frame]:
@@ -32,10 +31,8 @@ def frames(root: str, *, nyu: bool = False, images: bool = True) -> list[Frame]:
 
 def thinned(frame: Frame, every: int) -> Frame:
     """Keeps the points in one of `every` bands of elevation, each about a scan line high."""
-    x, y, z = lift(frame.sparse, _KITTI).T
-    elevation = np.degrees(np.arctan2(-y - 0.25, np.hypot(x, z + 0.27)))  # From the beams' origin.
     sparse = frame.sparse.copy()
-    sparse[sparse > 0] *= np.floor(elevation / _LINE) % every == 0
+    sparse[sparse > 0] *= kitti_bands(frame.sparse, _KITTI) % every == 0
     return frame._replace(sparse=sparse)
 
 
