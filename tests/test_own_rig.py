@@ -80,7 +80,7 @@ def test_inspect_and_the_matched_simulator(frames, cli):
     config.data.target.root = str(frames)
     job = build_job(config)
     assert (len(job.sources["target"]), len(job.proxy)) == (4, 1)
-    rig = job.sources["source"].source.rig
+    rig = job.sources["source"].source.first.rig
     assert (rig.camera.size, rig.height) == ((120, 192), pytest.approx(1.5, rel=0.1))
     assert rig.camera.horizon == pytest.approx(58.85 - 140.2 * np.tan(np.radians(3)), abs=0.1)
     assert rig.mounts[0] == pytest.approx((0.2, 0.35, -0.4), abs=0.03)
@@ -88,6 +88,23 @@ def test_inspect_and_the_matched_simulator(frames, cli):
     assert np.abs(rig.lidar.elevations[:, None] - true).min(1).max() < 0.15
     assert len(rig.lidar.elevations) >= 25
     assert rig.lidar.max_range == pytest.approx(70, rel=0.1)
+
+
+def test_own_rig_labels_its_training_frames_by_withheld_points_and_pads_small_ones(frames):
+    config = dcjax.config.load_config("own_rig")
+    config.data.target.root, config.data.source.simulator.frames = str(frames), 8
+    config.data.update(self_labelled=0.5, batch_size=16)
+    job = build_job(config)
+    own, target = job.sources["source"].source.second, job.sources["target"]
+    assert [frame.name for frame in own] == [name for name in target.catalogue() for _ in "12"]
+    for frame in own:
+        whole = target[[*target.catalogue()].index(frame.name)].sparse
+        assert frame.depth.any() and not frame.sparse[frame.depth > 0].any()
+        assert np.isin(frame.depth, whole).all()
+    assert any(not np.array_equal(own[n].depth, own[n + 1].depth) for n in range(0, 8, 2))
+    batch = job.batches(job.phases[0])[0]["source"]
+    assert batch["depth"].shape == (16, 176, 320) and batch["depth"].any((1, 2)).all()
+    assert not (batch["depth"][:, 120:].any() or batch["sparse"][:, 120:].any())
 
 
 def test_project_names_broken_frames_and_keeps_the_rest(raw, tmp_path, capsys):

@@ -49,7 +49,9 @@ _RULES: dict[str, Rule] = {
         "a list of dcjax.Frame, or an object whose __len__ and __getitem__ give some",
     ),
     "yardstick": one_of(BASELINES),
-    "data.holdout": (lambda share: 0 <= share <= 0.5, "between 0 and 0.5"),
+    **dict.fromkeys(
+        ["data.holdout", "data.self_labelled"], (lambda x: 0 <= x <= 0.5, "between 0 and 0.5")
+    ),
     "data.zoom": (
         lambda z: len(z) == 2 and 0.25 <= z[0] <= z[1] <= 4,
         "like (1, 1.5), in 0.25 to 4",

@@ -116,6 +116,9 @@ def base_config() -> ConfigDict:
             "centred": False,  # Crops are the middle of `rows`, not anywhere in them.
             "follow_points": False,  # Crops come from the rows in which a frame has points.
             "match_target": False,  # Gives the simulated source the target's camera and LiDAR.
+            # With that, the share of the source that is the target's own frames, labelled by
+            # points that are withheld from their input.
+            "self_labelled": 0.0,
             # Share of the target's frames that are kept from training, for the proxy score. The
             # run then selects the stage that scores best there, and not simply the last.
             "holdout": 0.0,

@@ -35,6 +35,7 @@ class Augmentation:
         jitter: Scales brightness, contrast and saturation by up to this share, either way.
         centred: Whether crops are the middle of those rows, rather than anywhere in them.
         follow_points: Whether to narrow those rows to the ones in which the frame has points.
+        pad: Whether a frame that is smaller than the crop is padded, rather than refused.
         withhold: The share of an example's points that is dropped.
         encode: Gives a labelled example's "features", from its frame with the example's image.
     """
@@ -48,6 +49,7 @@ class Augmentation:
     jitter: float = 0.0
     centred: bool = False
     follow_points: bool = False
+    pad: bool = False
     withhold: float = 0.0
     encode: Callable[[Frame], np.ndarray] | None = None
 
@@ -88,6 +90,14 @@ def _warp(
     return warped
 
 
+def _padded(frame: Frame, size: Size) -> Frame:
+    """Extends a frame below and to the right, without points or labels, to at least `size`."""
+    margins = [(0, max(a - b, 0)) for a, b in zip(size, frame.sparse.shape, strict=True)]
+    sparse, depth = (np.pad(x, margins) for x in (frame.sparse, frame.label_map()))
+    rgb = np.pad(frame.rgb, [*margins, (0, 0)], "edge")
+    return frame._replace(rgb=rgb, sparse=sparse, depth=depth)
+
+
 def make_example(
     frame: Frame, rng: Rng, augmentation: Augmentation, labelled: bool, for_teacher: bool = False
 ) -> Arrays:
@@ -97,6 +107,8 @@ def make_example(
     """
     (height, width), crop = frame.sparse.shape, augmentation.crop
     if height < crop[0] or width < crop[1]:
+        if augmentation.pad:
+            return make_example(_padded(frame, crop), rng, augmentation, labelled, for_teacher)
         raise InputError(
             f"frame {frame.name} is {height}x{width}, smaller than the crop of "
             f"{crop[0]}x{crop[1]}; lower config.data.crop"

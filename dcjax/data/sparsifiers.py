@@ -95,6 +95,8 @@ class Sparsifier:
         max_range: Drops points beyond this many metres, and labels a tenth further; 0 for none.
         label_window: Drops labels without a point in a square this wide; 0 for none.
         resize: A function that is applied to the dense frame first, or None.
+        misalignment: The standard deviation of the shift between points and image, in pixels.
+        noise: The standard deviation of each point's error, in metres.
     """
 
     pattern: Pattern
@@ -104,9 +106,19 @@ class Sparsifier:
     max_range: float = 0.0
     label_window: int = 0
     resize: Callable[[Frame], Frame] | None = None
+    misalignment: float = 0.0
+    noise: float = 0.0
 
     def _measure(self, frame: Frame, rng: Rng) -> np.ndarray:
         mask, depth = self.pattern(frame, rng), frame.label_map()
+        if self.misalignment:
+            depth = cv2.warpAffine(
+                depth,
+                np.c_[np.eye(2), rng.normal(0, self.misalignment, 2)],
+                depth.shape[::-1],
+                flags=cv2.INTER_NEAREST,
+                borderMode=cv2.BORDER_REPLICATE,
+            )
         if self.artefacts == "none":
             return depth * mask
         view = frame.lidar_view
@@ -128,6 +140,9 @@ class Sparsifier:
         if self.resize:
             frame = self.resize(frame)
         sparse, depth = self._measure(frame, rng), frame.label_map()
+        if self.noise:
+            points = sparse[sparse > 0]
+            sparse[sparse > 0] = np.maximum(rng.normal(points, self.noise), points / 2)
         if self.max_range:
             sparse = sparse * (sparse <= self.max_range)
             depth = depth * (depth <= 1.1 * self.max_range)

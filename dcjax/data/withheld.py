@@ -111,13 +111,16 @@ class ProxySource(DerivedSource):
 
     A frame that allows no fair test has an empty label. Points that show through a nearer surface
     are no labels unless `filtered` is False, as they would reward a model for copying such points.
+    Each `draw` withholds other points.
     """
 
     filtered: bool = True
+    draw: int = 0
 
     def __getitem__(self, index: int) -> Frame:
         frame = self.source[index]
-        sparse, rng = frame.sparse, np.random.default_rng(zlib.crc32(ascii(frame.name).encode()))
+        seed = zlib.crc32(ascii(frame.name).encode(), self.draw)
+        sparse, rng = frame.sparse, np.random.default_rng(seed)
         if layout := find_layout(sparse):
             rig = self.camera_rigs.get(camera_of(frame.name), self.rig_file)
             withheld, fair = withhold_lines(sparse, layout, rig, rng)
@@ -138,3 +141,20 @@ class ProxySource(DerivedSource):
                 "away by its neighbours, which favours plain interpolation over better models"
             )
         return self
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class SelfLabelled(DerivedSource):
+    """`count` training frames, spread over `source`, whose labels are their own withheld points.
+
+    If `source` has fewer, each comes several times, with other points withheld.
+    """
+
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> Frame:
+        index = range(self.count)[index]
+        return ProxySource(self.source, draw=index + 1)[index * len(self.source) // self.count]

@@ -2,13 +2,15 @@
 
 import collections
 import dataclasses
+import math
 
 import numpy as np
 
 from dcjax.console import say
 from dcjax.data.source import Source, spread_over
 from dcjax.data.sparsifiers import SparsifiedSource, Sparsifier, borrowed_masks
-from dcjax.data.splits import Subset, camera_of
+from dcjax.data.splits import Joined, Subset, camera_of
+from dcjax.data.withheld import ProxySource, SelfLabelled
 from dcjax.datasets.cameras import CameraSet
 from dcjax.datasets.simulated import SimulatedSource
 from dcjax.errors import InputError, naming
@@ -18,6 +20,7 @@ from dcjax.simulator.camera import Camera
 from dcjax.simulator.scene import Stance
 
 _SAMPLES = 20
+_RANGE_NOISE = 0.02  # Metres, as is usual for a LiDAR.
 
 
 def _lidar_horizon(rig: RigFile) -> float:
@@ -48,6 +51,16 @@ def match_sensors(source: SimulatedSource, target: Source, rig: RigFile | None) 
         with naming(f"camera {camera}"):
             matched[camera] = _match_camera(scenes, Subset(target, own), rigs[camera], camera)
     return CameraSet(matched)
+
+
+def with_self_labels(source: Source, target: Source, share: float) -> Source:
+    """Adds the target's frames, labelled by their own withheld points, as this share of all."""
+    try:
+        ProxySource(target).checked()
+    except InputError:
+        say("The target's points cannot serve as labels, so only the simulator's are used.")
+        return source
+    return Joined(source, SelfLabelled(target, math.ceil(len(source) * share / (1 - share))))
 
 
 def _match_camera(
@@ -97,5 +110,7 @@ def _match_camera(
         return dataclasses.replace(source, rig=dataclasses.replace(own, lidar=lidar))
     dense = dataclasses.replace(source, rig=dataclasses.replace(own, label_sweeps=0))
     window = 8 * int(np.median([point_spacing(sparse)[0] for sparse in maps])) + 1
-    sparsifier = Sparsifier(borrowed_masks(target), "imagined", mounts, focal, 1.05 * reach, window)
+    flaws = {"misalignment": focal * np.radians(own.calibration_error), "noise": _RANGE_NOISE}
+    masks = borrowed_masks(target)
+    sparsifier = Sparsifier(masks, "imagined", mounts, focal, 1.05 * reach, window, **flaws)
     return SparsifiedSource(dense, sparsifier, labels=True)

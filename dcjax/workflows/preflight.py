@@ -86,7 +86,7 @@ def open_roles(data: ConfigDict, roles: Iterable[str], attempt: Attempt) -> dict
                 break
 
     height, width = np.min(sizes, 0).tolist()
-    if (height, width) != tuple(data.crop):
+    if (height, width) != tuple(data.crop) and not data.match_target:  # That pads its frames.
         flags[f'crop="({height},{width})"'] = "the frames are smaller than the config's crop"
     if data.few_shot.shots and "source" in sources and not sources["source"].has_sequences:
         both = "few_shot.shots=0 --config.data.few_shot.fraction=0.1"

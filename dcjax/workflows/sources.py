@@ -21,7 +21,7 @@ from dcjax.io.settings import MissingSettingError
 from dcjax.simulator.camera import LOOKS, Camera
 from dcjax.simulator.lidar import LIDARS
 from dcjax.simulator.rig import Rig
-from dcjax.workflows.matching import match_sensors
+from dcjax.workflows.matching import match_sensors, with_self_labels
 from dcjax.workflows.preflight import is_set, open_roles, trusting_rig_file
 from dcjax.workflows.splitting import choose_shots, hold_out, without_trained_labels
 
@@ -173,6 +173,8 @@ def open_sources(data: ConfigDict, labels: dict[str, bool]) -> Sources:
         if not isinstance(whole, SimulatedSource):
             raise InputError("config.data.match_target is for a simulated source; switch it off")
         sources["source"] = match_sensors(whole, mask_source, mask_source.rig_file)
+        if data.self_labelled:
+            sources["source"] = with_self_labels(sources["source"], mask_source, data.self_labelled)
     elif few_shot:
         sources["source"], rest, split = _split_source(data, whole, labels)
         if "eval" in labels:

@@ -111,7 +111,8 @@ def build_job(config: ConfigDict, earlier: StoredRun | None = None) -> Job:
     knows_sky = config.loss == "own" and all(type(x.network) is Surfaces for x in tasks.values())
     if sparsifier and data.source.sparsifier.pattern == "assorted" and not knows_sky:
         sparsifier = without_sky(sparsifier)
-    augmentation = Augmentation(sparsifier=sparsifier, **{name: data[name] for name in _CUT})
+    cut = {name: data[name] for name in _CUT}
+    augmentation = Augmentation(sparsifier=sparsifier, pad=data.match_target, **cut)
     # Style transfer changes the images after the pipeline has encoded them.
     if any(x.features for x in needs) and network.frozen_parts() and not config.style:
         encode = cached_encoder(network, start.variables["network"], data.cache_gb * 1e9)
