@@ -1,5 +1,6 @@
 """Reads finished runs, groups those that differ only in their seed, and compares the groups."""
 
+import dataclasses
 import fnmatch
 import itertools
 import json
@@ -93,7 +94,8 @@ def _open_data(root: StrPath, config: Mapping[str, Any], options: Mapping[str, A
 
 def _score_stages(run: Path, frames: Source, network: Network | None) -> dict[str, Scores]:
     folders = [path for path in run.glob("stages/[!.]*") if path.is_dir()] or [run / "model"]
-    models = [load_trained(folder, network) for folder in folders]
+    # Only depth is compared, and a plugin can take longer than its network.
+    models = [dataclasses.replace(load_trained(x, network), plugin=None) for x in folders]
     # A teacher comes before its student, as in the run's own table.
     models.sort(key=lambda x: (x.origin["step"], not x.origin["stage"].endswith("_teacher")))
     return {model.origin["stage"]: evaluate(model.predict, frames).scores for model in models}
