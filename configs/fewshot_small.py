@@ -3,8 +3,8 @@
 python -m dcjax.main --config=configs/fewshot_small.py --config.data.source.root=NYU_TRAIN \\
     --config.data.eval.root=NYU_TEST
 
-Without roots it runs on simulated rooms. This is not the paper's recipe but what works at this
-scale; docs/results.md has the scores.
+Without roots it runs on simulated rooms. This is our recipe and not the paper's; docs/results.md
+compares both with training on the labels alone.
 """
 
 from ml_collections import ConfigDict

@@ -2,9 +2,9 @@
 
 python -m dcjax.main --config=configs/own_rig.py --config.data.target.root=FRAMES
 
-The bundled model learns from a simulation of your sensors, and from your own frames with some scan
-lines withheld as labels. Some of your recordings are held out, and the proxy score on them chooses
-between the bundled model and the new one.
+The bundled model learns from your simulated sensors and, if you have few scan lines, from your
+own frames with some lines withheld as labels. Some of your recordings are held out, and the proxy
+score on them chooses between the bundled model and the new one.
 """
 
 from ml_collections import ConfigDict

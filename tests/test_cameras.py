@@ -75,7 +75,6 @@ def test_training_simulates_each_cameras_sensors(frames):
     flags = [f"--config.data.target.root={frames}", "--config.data.crop=(32,64)"]
     data = changed_config("own_rig", flags).data
     data.source.simulator.update(frames=2, label_sweeps=0)
-    data.self_labelled = 0.0
     opened = open_sources(data, {"source": True, "target": False})
     assert [*opened.proxy.catalogue()] == ["front//2", "side//2"]
     assert {*map(instant, opened.by_role["target"].catalogue())} == {"0", "1"}

@@ -80,7 +80,7 @@ def test_inspect_and_the_matched_simulator(frames, cli):
     config.data.target.root = str(frames)
     job = build_job(config)
     assert (len(job.sources["target"]), len(job.proxy)) == (4, 1)
-    rig = job.sources["source"].source.first.rig
+    rig = job.sources["source"].source.rig  # Its lines are too close to serve as labels.
     assert (rig.camera.size, rig.height) == ((120, 192), pytest.approx(1.5, rel=0.1))
     assert rig.camera.horizon == pytest.approx(58.85 - 140.2 * np.tan(np.radians(3)), abs=0.1)
     assert rig.mounts[0] == pytest.approx((0.2, 0.35, -0.4), abs=0.03)
@@ -90,7 +90,8 @@ def test_inspect_and_the_matched_simulator(frames, cli):
     assert rig.lidar.max_range == pytest.approx(70, rel=0.1)
 
 
-def test_own_rig_labels_its_training_frames_by_withheld_points_and_pads_small_ones(frames):
+def test_own_rig_learns_withheld_lines_and_pads_small_frames(frames, monkeypatch):
+    monkeypatch.setattr("dcjax.workflows.matching._LEAST_GAP", 2)
     config = dcjax.config.load_config("own_rig")
     config.data.target.root, config.data.source.simulator.frames = str(frames), 8
     config.data.update(self_labelled=0.5, batch_size=16)

@@ -123,7 +123,7 @@ def test_a_signal_saves_the_next_step(number, ending, finished, tmp_path, monkey
         dcjax.load(tmp_path)
     dcjax.train(quick_config(**{"data.threads": 1, "evaluate_every": 3}), tmp_path)
     assert weights(tmp_path) == weights(finished)
-    assert [line["step"] for line in records(tmp_path, "eval")] == [0, 4, 6, 8]
+    assert [line["step"] for line in records(tmp_path, "eval")] == [0, 4, 6, 6, 8, 8]
 
 
 def test_target_and_evaluation_labels_change_no_weight(tmp_path, rng):

@@ -117,7 +117,7 @@ def base_config() -> ConfigDict:
             "follow_points": False,  # Crops come from the rows in which a frame has points.
             "match_target": False,  # Gives the simulated source the target's camera and LiDAR.
             # With that, the share of the source that is the target's own frames, labelled by
-            # points that are withheld from their input.
+            # scan lines that are withheld from their input, if those are far enough apart.
             "self_labelled": 0.0,
             # Share of the target's frames that are kept from training, for the proxy score. The
             # run then selects the stage that scores best there, and not simply the last.

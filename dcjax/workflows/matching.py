@@ -10,16 +10,18 @@ from dcjax.console import say
 from dcjax.data.source import Source, spread_over
 from dcjax.data.sparsifiers import SparsifiedSource, Sparsifier, borrowed_masks
 from dcjax.data.splits import Joined, Subset, camera_of
-from dcjax.data.withheld import ProxySource, SelfLabelled
+from dcjax.data.withheld import SelfLabelled
 from dcjax.datasets.cameras import CameraSet
 from dcjax.datasets.simulated import SimulatedSource
 from dcjax.errors import InputError, naming
+from dcjax.geometry.line_tracing import find_layout
 from dcjax.geometry.scan_lines import find_ground, point_spacing
 from dcjax.io.rig_file import RigFile
 from dcjax.simulator.camera import Camera
 from dcjax.simulator.scene import Stance
 
 _SAMPLES = 20
+_LEAST_GAP = 20  # Pixels. It is 8 between KITTI's 64 lines, and 31 between 16 of them.
 _RANGE_NOISE = 0.02  # Metres, as is usual for a LiDAR.
 
 
@@ -54,11 +56,15 @@ def match_sensors(source: SimulatedSource, target: Source, rig: RigFile | None) 
 
 
 def with_self_labels(source: Source, target: Source, share: float) -> Source:
-    """Adds the target's frames, labelled by their own withheld points, as this share of all."""
-    try:
-        ProxySource(target).checked()
-    except InputError:
-        say("The target's points cannot serve as labels, so only the simulator's are used.")
+    """Adds the target's frames, labelled by their own withheld scan lines, as this share of all.
+
+    Closer lines are left out. They teach nothing that helps on whole scans, yet improve the proxy
+    score, so that a run would keep a worse model.
+    """
+    maps = [target.points(index) for index in spread_over(len(target), _SAMPLES)]
+    gaps = [point_spacing(sparse)[0] if find_layout(sparse) else 0 for sparse in maps]
+    if np.median(gaps) < _LEAST_GAP:
+        say(f"Training only on simulated frames, as yours have no lines {_LEAST_GAP} pixels apart.")
         return source
     return Joined(source, SelfLabelled(target, math.ceil(len(source) * share / (1 - share))))
 
