@@ -30,7 +30,7 @@ _ON_FOLDERS = [
 ]
 COMMANDS = [
     "--help",
-    "complete 1/rgb/000000.png 1/sparse/000000.png --out out",
+    "complete 1/rgb/000000.png 1/sparse/000000.png --encoding kitti --out out",
     *(line.replace("DATA", data) for line in _ON_FOLDERS for data in ("1", "many")),
     "export bundled --size 352x1216 --out out/model.stablehlo",
     "train smoke --workdir out",
